@@ -1,0 +1,201 @@
+AM_CPPFLAGS = -iquote $(top_srcdir) -include config.h
+AM_CFLAGS = -std=gnu11 -Wall -Wextra
+
+bin_PROGRAMS = ptstub
+noinst_LIBRARIES = libcommon.a libstub.a
+dist_man_MANS = doc/ptstub.1
+
+COMMON_LIBS = libcommon.a $(ZYDIS_LIBS) $(JSON_LIBS) $(ZLIB_LIBS)
+CLIENT_LIBS = libclient.a $(IPT_LIBS) $(DW_LIBS) $(ELF_LIBS)
+
+ptstub_SOURCES = stub/main.c
+ptstub_LDADD = libstub.a $(COMMON_LIBS)
+
+libcommon_a_SOURCES = \
+	packets/endpoint.c packets/endpoint.h \
+	packets/frame.c packets/frame.h \
+	packets/json.c packets/json.h \
+	packets/link.c packets/link.h \
+	packets/scan.c packets/scan.h \
+	packets/trace_json.c packets/trace_json.h \
+	support/base.c support/base.h \
+	support/buf.c support/buf.h \
+	support/error.c support/error.h \
+	support/file.c support/file.h \
+	support/idmap.c support/idmap.h \
+	support/log.c support/log.h \
+	support/loop.c support/loop.h \
+	support/text.c support/text.h \
+	support/vec.h \
+	trace/clock.c trace/clock.h \
+	trace/cpu.c trace/cpu.h \
+	trace/encoder.c trace/encoder.h \
+	trace/insn.c trace/insn.h \
+	trace/packet.c trace/packet.h \
+	trace/records.h \
+	trace/return_stack.h \
+	trace/ring.c trace/ring.h \
+	trace/store.c trace/store.h
+
+libstub_a_SOURCES = \
+	linux/engine.c linux/engine.h \
+	linux/perf/cgroup.c linux/perf/cgroup.h \
+	linux/perf/event.c linux/perf/event.h \
+	linux/perf/explain.c linux/perf/explain.h \
+	linux/perf/hardware.c linux/perf/hardware.h \
+	linux/perf/pmu.c linux/perf/pmu.h \
+	linux/perf/rings.c linux/perf/rings.h \
+	linux/perf/sideband.c linux/perf/sideband.h \
+	linux/perf/throttle.c linux/perf/throttle.h \
+	linux/process/code_map.c linux/process/code_map.h \
+	linux/process/inject.c linux/process/inject.h \
+	linux/process/libraries.c linux/process/libraries.h \
+	linux/process/lifecycle.c linux/process/lifecycle.h \
+	linux/process/memory.c linux/process/memory.h \
+	linux/process/process.c linux/process/process.h \
+	linux/process/procfs.c linux/process/procfs.h \
+	linux/process/registers.c linux/process/registers.h \
+	linux/process/run.c linux/process/run.h \
+	linux/process/wait.c \
+	linux/process/watchpoints.c linux/process/watchpoints.h \
+	linux/process/xstate.c linux/process/xstate.h \
+	linux/step/disguise.c linux/step/disguise.h \
+	linux/step/hook.c \
+	linux/step/lane.c linux/step/lane.h \
+	linux/step/log.c \
+	linux/step/step.c linux/step/step.h \
+	linux/step/stepper.h \
+	stub/bytecode.c stub/bytecode.h \
+	stub/check.c stub/check.h \
+	stub/collector.c stub/collector.h \
+	stub/control.c stub/control.h \
+	stub/dialect.c stub/dialect.h \
+	stub/events.c \
+	stub/handlers/breakpoints.c \
+	stub/handlers/btrace.c \
+	stub/handlers/dispatch.c \
+	stub/handlers/documents.c \
+	stub/handlers/files.c \
+	stub/handlers/handlers.h \
+	stub/handlers/handshake.c \
+	stub/handlers/launch.c \
+	stub/handlers/lldb_trace.c \
+	stub/handlers/memory.c \
+	stub/handlers/monitor.c \
+	stub/handlers/osdata.c \
+	stub/handlers/pull.c \
+	stub/handlers/registers.c \
+	stub/handlers/run.c \
+	stub/handlers/symbols.c \
+	stub/handlers/threads.c \
+	stub/inferiors.c stub/inferiors.h \
+	stub/launcher.c stub/launcher.h \
+	stub/options.c stub/options.h \
+	stub/recording.c stub/recording.h \
+	stub/register_set.c stub/register_set.h \
+	stub/register_types.h \
+	stub/relay.c stub/relay.h \
+	stub/server.c stub/server.h \
+	stub/session.c stub/session.h \
+	stub/snapshot.c stub/snapshot.h \
+	stub/stop_reply.c stub/stop_reply.h
+
+if CLIENT
+bin_PROGRAMS += ptscope
+noinst_LIBRARIES += libclient.a
+dist_man_MANS += doc/ptscope.1
+endif
+
+ptscope_SOURCES = client/main.c
+ptscope_LDADD = $(CLIENT_LIBS) $(COMMON_LIBS)
+
+libclient_a_SOURCES = \
+	client/bundle/blob.c client/bundle/blob.h \
+	client/bundle/bundle.c client/bundle/bundle.h \
+	client/bundle/lldb.c \
+	client/bundle/read_own.c \
+	client/bundle/staging.c client/bundle/staging.h \
+	client/calls/last_functions.c client/calls/last_functions.h \
+	client/commands/commands.h \
+	client/commands/common.c \
+	client/commands/dump.c \
+	client/commands/info.c \
+	client/commands/pull.c \
+	client/commands/run.c \
+	client/decode/cpu_reader.c client/decode/cpu_reader.h \
+	client/decode/decode.c client/decode/decode.h \
+	client/decode/image.c client/decode/image.h \
+	client/decode/pieces.c client/decode/pieces.h \
+	client/decode/schedule.c client/decode/schedule.h \
+	client/decode/split.c client/decode/split.h \
+	client/pull/download.c client/pull/download.h \
+	client/pull/local_stub.c client/pull/local_stub.h \
+	client/pull/modules.c \
+	client/pull/remote.c client/pull/remote.h \
+	client/symbols/elf_file.c client/symbols/elf_file.h \
+	client/symbols/symbols.c client/symbols/symbols.h
+
+dist_doc_DATA = README.md \
+	doc/architecture.md \
+	doc/bundles.md \
+	doc/gdb.md \
+	doc/hardware.md \
+	doc/limits.md \
+	doc/lldb.md \
+	doc/packets.md \
+	doc/recording.md
+
+# "make check" runs the unit tests. "./dev check" adds those that need debuggers and an emulator.
+STUB_TESTS = \
+	tests/unit/test_debugging \
+	tests/unit/test_packets \
+	tests/unit/test_perf \
+	tests/unit/test_support \
+	tests/unit/test_trace
+
+CLIENT_TESTS = \
+	tests/unit/test_encoder
+
+if HAVE_CMOCKA
+check_PROGRAMS = $(STUB_TESTS)
+LDADD = libstub.a $(COMMON_LIBS) $(CMOCKA_LIBS)
+if CLIENT
+check_PROGRAMS += $(CLIENT_TESTS)
+LDADD += $(CLIENT_LIBS) $(COMMON_LIBS)
+endif
+else
+check-local:
+	@echo "make check needs libcmocka: install libcmocka-dev and run configure again" >&2; exit 1
+endif
+TESTS = $(check_PROGRAMS)
+
+EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
+	doc/example/inventory.c \
+	tests/bench/raw_client.c \
+	tests/bench/stub_speed.py \
+	tests/bench/target.c \
+	tests/e2e/harness.py \
+	tests/e2e/protocol.py \
+	tests/e2e/test_exactness.py \
+	tests/e2e/test_gdb.py \
+	tests/e2e/test_lifecycle.py \
+	tests/e2e/test_lldb.py \
+	tests/e2e/test_ptscope.py \
+	tests/e2e/test_trace_packets.py \
+	tests/guest/guest.py \
+	tests/guest/init \
+	tests/guest/test_guest.py \
+	tests/guest/test_pmu.c \
+	tests/programs/debuggee.c \
+	tests/programs/feeder.c \
+	tests/programs/flow.c \
+	tests/programs/loader.c \
+	tests/programs/markers.h \
+	tests/programs/narrow.S \
+	tests/programs/plugin.c \
+	tests/programs/stealth.c \
+	tests/programs/steplog.c \
+	tests/programs/threads.c \
+	tests/programs/throw.cc \
+	tests/run.py \
+	tests/unit/unit.h

@@ -1,0 +1,15 @@
+/* A file's contents in memory, read-only, with at least one readable byte after them. */
+#pragma once
+
+#include "support/error.h"
+
+/* A zeroed one is empty. */
+struct blob {
+	const uint8_t *data;
+	size_t size;
+	size_t mapped; /* 0 if the bytes are borrowed */
+};
+
+/* Returns 0 or a negative errno. Only regular files are accepted. */
+int blob_open(struct blob *blob, const char *path, struct error *error);
+void blob_close(struct blob *blob);

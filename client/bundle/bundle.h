@@ -1,0 +1,132 @@
+/* A bundle, as read from its description. doc/bundles.md has the format. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "client/bundle/blob.h"
+#include "support/vec.h"
+#include "trace/cpu.h"
+#include "trace/store.h"
+
+#define BUNDLE_FORMAT 1
+#define BUNDLE_DESCRIPTION "ptscope.json"
+#define BUNDLE_LLDB_DESCRIPTION "trace.json"
+/* A few PAD packets. One thread with no trace at all would keep LLDB from showing any. */
+#define BUNDLE_EMPTY_TRACE "traces/empty.pt"
+#define DESCRIPTION_LIMIT (256 * MIB)
+
+/* Strings are owned by the bundle, and are NULL where the description has none. */
+
+struct module {
+	uint64_t id;
+	char *path; /* on the target */
+	char *file; /* our copy */
+	char *build_id;
+	uint64_t size; /* of the copy; 0 if it is not recorded */
+};
+
+struct mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+	size_t module;      /* an index into the segment's */
+	uint64_t from_tsc;  /* valid from then */
+	uint64_t until_tsc; /* 0 for ever */
+};
+
+struct stream_part {
+	char *file;
+	struct buf bytes; /* in place of a file */
+	uint64_t size;    /* of the file; 0 if it is not recorded */
+	uint64_t first_offset;
+};
+
+/* What was recorded of one thread or one CPU. */
+struct stream {
+	uint64_t id;
+	pid_t tid;
+	int cpu;
+	char *name;
+	char *failure;
+	bool wrapped; /* its beginning was overwritten */
+	bool has_pc;
+	uint64_t pc; /* at the end */
+	struct stream_part parts[CHANNEL_COUNT];
+};
+
+struct streams {
+	struct stream *items;
+	size_t count;
+	size_t capacity;
+};
+
+/* One image of a process. */
+struct segment {
+	struct strings command;
+	char *executable;
+	char *cpu_scope;
+	VEC(struct module) modules;
+	VEC(struct mapping) mappings;
+	struct streams threads;
+	struct streams cpus;
+};
+
+enum exit_reason {
+	EXIT_UNKNOWN,
+	EXIT_ALIVE,
+	EXIT_DETACHED,
+	EXIT_EXITED,
+	EXIT_SIGNAL,
+	EXIT_TIMEOUT
+};
+
+extern const char *const exit_reason_names[EXIT_TIMEOUT + 1];
+
+struct process {
+	pid_t pid;
+	enum exit_reason reason;
+	int code;            /* the exit status or the signal */
+	pid_t signalled_tid; /* 0 if unknown */
+	bool has_fault_address;
+	uint64_t fault_address;
+	VEC(struct segment) segments;
+};
+
+struct bundle {
+	char *folder;
+	unsigned format; /* 0 for one that LLDB saved */
+	char *engine;
+	char *host;
+	char *kernel;
+	uint64_t wall_ns; /* when it was taken, or 0 */
+	uint64_t dropped_traces;
+	struct cpu_model cpu;
+	struct tsc_conversion conversion;
+	struct mtc_clock mtc;
+	VEC(struct process) processes;
+};
+
+struct json_object;
+
+/* Open a bundle's folder or one of its descriptions. Returns 0 or a negative errno.
+ * Close @bundle in either case.
+ */
+int bundle_open(struct bundle *bundle, const char *path, struct error *error);
+void bundle_close(struct bundle *bundle);
+
+/* Fill a zeroed @bundle, whose folder is set, from one of the two descriptions. */
+int bundle_read_own(struct bundle *bundle, struct json_object *json, struct error *error);
+int bundle_read_lldb(struct bundle *bundle, struct json_object *json, struct error *error);
+
+/* Append the text of trace.json for the process that matters most. */
+void bundle_describe_for_lldb(const struct bundle *bundle, struct buf *out);
+
+/* The one that died of a signal, or else the one that came last. NULL if there is none. */
+const struct process *bundle_main_process(const struct bundle *bundle);
+
+/* A part that was not recorded is empty. Returns 0 or a negative errno. */
+int stream_load(const struct stream *stream, enum channel channel, struct blob *blob,
+                struct error *error);
+
+/* Append how @process ended, such as "exited with status 3". */
+void process_describe_end(const struct process *process, struct buf *out);

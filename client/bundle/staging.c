@@ -1,0 +1,231 @@
+#include "client/bundle/staging.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/bundle/bundle.h"
+#include "support/file.h"
+
+#define MAX_NUMBERED 1000
+
+char *staging_expand(const char *pattern, const char *name, int pid)
+{
+	const char *slash = strrchr(name, '/');
+	struct buf out = { 0 };
+
+	for (; *pattern; pattern++) {
+		bool special = pattern[0] == '%' && pattern[1] && strchr("np%", pattern[1]);
+
+		pattern += special;
+		if (special && *pattern == 'n')
+			buf_add_string(&out, slash ? slash + 1 : name);
+		else if (special && *pattern == 'p')
+			buf_printf(&out, "%d", pid);
+		else
+			buf_add_byte(&out, (uint8_t)*pattern);
+	}
+	while (out.size > 1 && out.data[out.size - 1] == '/')
+		buf_truncate(&out, out.size - 1);
+	return buf_take_string(&out);
+}
+
+/* The names in a folder. Returns 0 or a negative errno. */
+static int list_folder(const char *path, struct strings *names)
+{
+	DIR *folder = opendir(path);
+	const struct dirent *entry;
+
+	if (!folder)
+		return -errno;
+	while ((entry = readdir(folder)))
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			strings_add(names, xstrdup(entry->d_name));
+	closedir(folder);
+	return 0;
+}
+
+/* 0, -ENOTEMPTY, -ENOENT or another negative errno. */
+static int check_empty(const char *path)
+{
+	struct strings names = { 0 };
+	int status = list_folder(path, &names);
+
+	if (names.count)
+		status = -ENOTEMPTY;
+	strings_free(&names);
+	return status;
+}
+
+static char *parent_of(const char *path)
+{
+	char *copy = xstrdup(path), *parent = xstrdup(dirname(copy));
+
+	free(copy);
+	return parent;
+}
+
+int staging_check(const char *destination, struct error *error)
+{
+	int status = *destination ? check_empty(destination) : -EINVAL;
+	char *existing = xstrdup(destination);
+
+	if (status == 0 || status == -ENOENT) {
+		while (access(existing, F_OK) < 0 && errno == ENOENT && strcmp(existing, ".") != 0)
+			replace_string(&existing, parent_of(existing));
+		status = access(existing, W_OK | X_OK) < 0 ? -errno : 0;
+	}
+	free(existing);
+	if (status == -ENOTEMPTY)
+		return fail(error, ENOTEMPTY,
+		            "%s is not empty; remove it, or name another folder with -o",
+		            destination);
+	if (status < 0)
+		return fail(error, -status,
+		            "cannot write a bundle to '%s': %s; name another folder with -o",
+		            destination, strerror(-status));
+	return 0;
+}
+
+/* Make the folders that lead to @path, from byte @start on. */
+static void make_parents(char *path, size_t start)
+{
+	for (char *slash = path + start; (slash = strchr(slash + 1, '/'));) {
+		*slash = 0;
+		mkdir(path, ACCESSPERMS);
+		*slash = '/';
+	}
+}
+
+int staging_begin(struct staging *staging, const char *destination, struct error *error)
+{
+	char *parent = parent_of(destination);
+	mode_t mask = umask(0);
+
+	umask(mask);
+	staging->destination = xstrdup(destination);
+	/* An existing folder may be a mount point or someone's working folder, so it must stay. */
+	staging->inside = check_empty(destination) == 0;
+	staging->folder = xasprintf("%s/.ptscope-XXXXXX", staging->inside ? destination : parent);
+	free(parent);
+	make_parents(staging->folder, 0);
+	if (!mkdtemp(staging->folder)) {
+		error_format(error, errno, true, "cannot write a bundle to %s", destination);
+		replace_string(&staging->folder, NULL);
+		return error_status(error);
+	}
+	chmod(staging->folder, ACCESSPERMS & ~mask);
+	return 0;
+}
+
+static int move_up(const struct staging *staging, const char *name)
+{
+	char *up = xasprintf("../%s", name);
+	int status = staging_move(staging, name, up);
+
+	free(up);
+	return status;
+}
+
+/* Without its descriptions a folder is no bundle, so those go last. */
+static int move_all_up(const struct staging *staging)
+{
+	struct strings names = { 0 };
+	int status = list_folder(staging->folder, &names);
+
+	for (int descriptions = 0; descriptions < 2; descriptions++)
+		VEC_FOREACH(name, &names)
+			if (status == 0 && descriptions == !!strstr(*name, ".json"))
+				status = move_up(staging, *name);
+	strings_free(&names);
+	return status == 0 && rmdir(staging->folder) < 0 ? -errno : status;
+}
+
+static int rename_to_free_name(struct staging *staging)
+{
+	char *wanted = xstrdup(staging->destination);
+	int status;
+
+	for (int number = 1;; number++) {
+		status = rename(staging->folder, staging->destination) < 0 ? -errno : 0;
+		if ((status != -ENOTEMPTY && status != -EEXIST && status != -ENOTDIR) ||
+		    number == MAX_NUMBERED)
+			break;
+		replace_string(&staging->destination, xasprintf("%s.%d", wanted, number));
+	}
+	free(wanted);
+	return status;
+}
+
+int staging_commit(struct staging *staging, struct error *error)
+{
+	int status = staging->inside ? move_all_up(staging) : rename_to_free_name(staging);
+
+	if (status < 0)
+		return fail_errno(error, -status, "cannot write a bundle to %s",
+		                  staging->destination);
+	replace_string(&staging->folder, NULL);
+	return 0;
+}
+
+static int remove_entry(const char *path, UNUSED const struct stat *file, UNUSED int type,
+                        UNUSED struct FTW *place)
+{
+	remove(path);
+	return 0;
+}
+
+void staging_free(struct staging *staging)
+{
+	if (staging->folder)
+		nftw(staging->folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+	replace_string(&staging->folder, NULL);
+	replace_string(&staging->destination, NULL);
+}
+
+int staging_append(const struct staging *staging, const char *name, const void *bytes, size_t size,
+                   struct error *error)
+{
+	char *path = xasprintf("%s/%s", staging->folder, name);
+	int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
+	int fd = open(path, flags, DEFFILEMODE), status;
+
+	if (fd < 0 && errno == ENOENT) {
+		make_parents(path, strlen(staging->folder));
+		fd = open(path, flags, DEFFILEMODE);
+	}
+	status = fd < 0 ? -errno : write_all(fd, bytes, size);
+	if (fd >= 0 && close(fd) < 0 && status == 0)
+		status = -errno;
+	free(path);
+	if (status < 0)
+		return fail(error, -status, "cannot write the bundle %s: %s%s",
+		            staging->destination, strerror(-status),
+		            status == -ENOSPC ? "; free some space, or name another place with -o"
+		                              : "");
+	return 0;
+}
+
+int staging_move(const struct staging *staging, const char *from, const char *to)
+{
+	char *old_path = xasprintf("%s/%s", staging->folder, from);
+	char *new_path = to ? xasprintf("%s/%s", staging->folder, to) : NULL;
+	int status;
+
+	if (new_path)
+		make_parents(new_path, strlen(staging->folder));
+	if (!new_path)
+		status = unlink(old_path) < 0 ? -errno : 0;
+	else if (access(new_path, F_OK) == 0)
+		status = -EEXIST;
+	else
+		status = rename(old_path, new_path) < 0 ? -errno : 0;
+	free(old_path);
+	free(new_path);
+	return status;
+}

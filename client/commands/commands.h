@@ -1,0 +1,36 @@
+/* ptscope's subcommands. Each takes its own name as the first argument, and returns the exit
+ * status.
+ */
+#pragma once
+
+#include <getopt.h>
+
+#include "client/bundle/bundle.h"
+
+#define DEFAULT_OUTPUT "ptscope-%n-%p"
+#define EXIT_USAGE 2
+
+int command_run(int count, char **arguments);
+int command_pull(int count, char **arguments);
+int command_info(int count, char **arguments);
+int command_dump(int count, char **arguments);
+
+/* getopt_long(), except that a bad option is explained in our words and returned as '?'. */
+int next_option(int count, char **arguments, const char *letters, const struct option *options);
+
+/* Explain a mistake in the arguments of @command. */
+void usage_error(const char *command, const char *text);
+
+/* Open the one bundle that is left on the command line, ready for decoding. Returns 0 or the exit
+ * status, having said why. Close @bundle in either case.
+ */
+int open_bundle_argument(int count, char **arguments, struct bundle *bundle);
+
+/* Write @text to stdout and empty it. False, having said why, if that fails. */
+bool write_output(struct buf *text);
+
+/* Append a command as it would be typed, with nothing in it that a terminal acts on. */
+void add_command_line(struct buf *out, const struct strings *words);
+
+/* Say on stderr how the bundle's process ended, if by a signal, and how to read the bundle. */
+void announce_bundle(const char *folder);

@@ -1,0 +1,111 @@
+#include <unistd.h>
+
+#include "client/calls/last_functions.h"
+#include "client/commands/commands.h"
+#include "client/decode/split.h"
+#include "support/file.h"
+#include "support/log.h"
+#include "support/text.h"
+
+void usage_error(const char *command, const char *text)
+{
+	log_message("%s (see ptscope %s --help)", text, command);
+}
+
+int next_option(int count, char **arguments, const char *letters, const struct option *options)
+{
+	int option;
+	char *text;
+
+	opterr = 0;
+	option = getopt_long(count, arguments, letters, options, NULL);
+	if (option != '?' && option != ':')
+		return option;
+	if (option == ':')
+		text = xasprintf("%s needs a value", arguments[optind - 1]);
+	else if (optopt && !skip_prefix(arguments[optind - 1], "--"))
+		text = xasprintf("unknown option '-%c'", optopt);
+	else
+		text = xasprintf("unknown option '%s'", arguments[optind - 1]);
+	usage_error(arguments[0], text);
+	free(text);
+	return '?';
+}
+
+int open_bundle_argument(int count, char **arguments, struct bundle *bundle)
+{
+	struct error error;
+
+	*bundle = (struct bundle){ 0 };
+	if (optind != count - 1) {
+		usage_error(arguments[0], "name one bundle");
+		return EXIT_USAGE;
+	}
+	if (bundle_open(bundle, arguments[optind], &error) == 0 &&
+	    split_if_needed(bundle, &error) == 0)
+		return 0;
+	log_message("%s", error.text);
+	return EXIT_FAILURE;
+}
+
+bool write_output(struct buf *text)
+{
+	int status = write_all(STDOUT_FILENO, text->data, text->size);
+
+	buf_truncate(text, 0);
+	if (status < 0)
+		log_message("cannot write the output: %s", strerror(-status));
+	return status == 0;
+}
+
+static void add_word(struct buf *out, const char *word)
+{
+	struct buf quoted = { 0 };
+
+	buf_add_shell_word(&quoted, word);
+	buf_add_printable(out, buf_string(&quoted));
+	buf_free(&quoted);
+}
+
+void add_command_line(struct buf *out, const struct strings *words)
+{
+	VEC_FOREACH(word, words) {
+		if (word != words->items)
+			buf_add_byte(out, ' ');
+		add_word(out, *word);
+	}
+}
+
+static void tell_ending(const struct bundle *bundle, const struct process *process)
+{
+	const struct segment *segment = VEC_LAST(&process->segments);
+	struct buf text = { 0 };
+	struct error error;
+
+	process_describe_end(process, &text);
+	log_message("%s (pid %d) %s",
+	            segment->command.count ? segment->command.items[0] : "the program",
+	            process->pid, buf_string(&text));
+	buf_truncate(&text, 0);
+	if (last_functions_describe(bundle, process, &text, &error) < 0)
+		log_message("%s", error.text);
+	write_all(STDERR_FILENO, text.data, text.size);
+	buf_free(&text);
+}
+
+void announce_bundle(const char *folder)
+{
+	const struct process *process;
+	struct buf word = { 0 };
+	struct bundle bundle;
+	struct error error;
+
+	process = bundle_open(&bundle, folder, &error) == 0 ? bundle_main_process(&bundle) : NULL;
+	if (process && (process->reason == EXIT_SIGNAL || process->reason == EXIT_TIMEOUT))
+		tell_ending(&bundle, process);
+	bundle_close(&bundle);
+	buf_add_string(&word, folder[0] == '-' ? "./" : "");
+	add_word(&word, folder);
+	log_message("saved the trace; read it with: ptscope dump %s", buf_string(&word));
+	buf_free(&word);
+}

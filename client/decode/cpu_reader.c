@@ -1,0 +1,200 @@
+#include "client/decode/cpu_reader.h"
+
+/* The next event that matters, without consuming it; NULL if a branch comes first. */
+static const struct pt_event *peek_event(struct cpu_reader *reader)
+{
+	while (!reader->has_event && reader->status >= 0 && reader->status & pts_event_pending) {
+		enum pt_event_type type;
+
+		reader->status =
+			pt_qry_event(reader->decoder, &reader->event, sizeof(reader->event));
+		type = reader->event.type;
+		reader->has_event =
+			reader->status >= 0 && (type == ptev_enabled || type == ptev_disabled ||
+		                                type == ptev_async_disabled ||
+		                                type == ptev_async_branch || type == ptev_overflow);
+	}
+	return reader->has_event ? &reader->event : NULL;
+}
+
+static void begin_run(struct cpu_reader *reader, uint64_t ip, uint64_t tsc)
+{
+	tsc = max_u64(tsc, reader->run_tsc);
+	if (reader->losing)
+		VEC_PUSH(&reader->lost, (struct window){ reader->run_tsc, tsc });
+	reader->losing = false;
+	reader->at_run = true;
+	reader->run_ip = ip;
+	reader->run_tsc = tsc;
+}
+
+static void open_piece(struct cpu_reader *reader)
+{
+	struct pt_config config = pieces_config(
+		&reader->pieces, &reader->pieces.list.items[reader->piece], reader->bundle);
+
+	pt_qry_free_decoder(reader->decoder);
+	reader->decoder = pt_qry_alloc_decoder(&config);
+	reader->status = -pte_nosync;
+}
+
+/* After an error or at the end of a piece. False at the end of the trace. */
+static bool synchronize(struct cpu_reader *reader)
+{
+	uint64_t ip = 0, tsc = 0;
+
+	reader->has_event = false;
+	reader->losing |= reader->status != -pte_eos && reader->status != -pte_nosync;
+	reader->status = reader->decoder && reader->status != -pte_eos
+	                         ? pt_qry_sync_forward(reader->decoder, &ip)
+	                         : -pte_eos;
+	if (reader->status == -pte_eos) {
+		if (reader->piece + 1 == reader->pieces.list.count)
+			return false;
+		reader->piece++;
+		reader->losing = true;
+		open_piece(reader);
+	} else if (reader->status >= 0 && !(reader->status & pts_ip_suppressed)) {
+		pt_qry_time(reader->decoder, &tsc, NULL, NULL);
+		begin_run(reader, ip, tsc);
+	}
+	return true;
+}
+
+static void skip_branch(struct cpu_reader *reader)
+{
+	uint64_t target;
+	int taken;
+
+	reader->status = pt_qry_cond_branch(reader->decoder, &taken);
+	if (reader->status == -pte_bad_query)
+		reader->status = pt_qry_indirect_branch(reader->decoder, &target);
+}
+
+void cpu_reader_next(struct cpu_reader *reader)
+{
+	reader->at_run = false;
+	while (!reader->at_run) {
+		const struct pt_event *event = peek_event(reader);
+
+		reader->has_event = false;
+		if (event && event->type == ptev_overflow) {
+			reader->losing = true;
+			if (!event->ip_suppressed)
+				begin_run(reader, event->variant.overflow.ip, event->tsc);
+		} else if (event) {
+			if (event->type == ptev_enabled)
+				begin_run(reader, event->variant.enabled.ip, event->tsc);
+		} else if (reader->status >= 0) {
+			skip_branch(reader);
+		} else if (!synchronize(reader)) {
+			break;
+		}
+	}
+	if (!reader->at_run && reader->losing)
+		VEC_PUSH(&reader->lost, (struct window){ reader->run_tsc, UINT64_MAX });
+}
+
+int cpu_reader_open(struct cpu_reader *reader, const struct bundle *bundle,
+                    const struct stream *cpu, struct error *error)
+{
+	*reader = (struct cpu_reader){ .bundle = bundle, .losing = cpu->wrapped };
+	if (pieces_load(&reader->pieces, cpu, error) < 0)
+		return error_status(error);
+	open_piece(reader);
+	cpu_reader_next(reader);
+	return 0;
+}
+
+void cpu_reader_close(struct cpu_reader *reader)
+{
+	pt_qry_free_decoder(reader->decoder);
+	pieces_free(&reader->pieces);
+	VEC_FREE(&reader->lost);
+}
+
+uint64_t cpu_reader_offset(const struct cpu_reader *reader)
+{
+	uint64_t offset = 0;
+
+	pt_qry_get_offset(reader->decoder, &offset);
+	return reader->pieces.list.items[reader->piece].start + offset;
+}
+
+/* Where the branch @insn went. False if the trace does not say. */
+static bool query_target(struct cpu_reader *reader, const struct insn *insn,
+                         struct return_stack *returns, uint64_t *next)
+{
+	bool has_return = insn->kind == INSN_RETURN && return_stack_pop(returns, next);
+	int taken, status = -pte_bad_query;
+
+	if (insn->kind == INSN_CONDITIONAL || insn->kind == INSN_RETURN)
+		status = pt_qry_cond_branch(reader->decoder, &taken);
+	if (status >= 0) {
+		reader->status = status;
+		if (insn->kind == INSN_RETURN)
+			return has_return && taken;
+		*next = taken ? insn->target : insn_end(insn);
+		return true;
+	}
+	if (status == -pte_bad_query && insn->kind != INSN_CONDITIONAL)
+		status = pt_qry_indirect_branch(reader->decoder, next);
+	/* A question that does not fit leaves the decoder where it was. */
+	if (status != -pte_bad_query)
+		reader->status = status;
+	return status >= 0 && !(status & pts_ip_suppressed);
+}
+
+bool cpu_reader_copy(struct cpu_reader *reader, struct image *image,
+                     const struct run_output *output)
+{
+	struct cycle_check cycle = { 0 };
+	struct insn insn;
+
+	image_set_time(image, reader->run_tsc);
+	for (uint64_t ip = reader->run_ip, next;; ip = next) {
+		const struct pt_event *event = peek_event(reader);
+
+		if (event && event->type == ptev_async_disabled &&
+		    event->variant.async_disabled.at == ip)
+			return true;
+		if (event && event->type == ptev_async_branch &&
+		    event->variant.async_branch.from == ip) {
+			next = event->variant.async_branch.to;
+			reader->has_event = false;
+			cycle = (struct cycle_check){ 0 };
+			encoder_divert(output->encoder, ip, next);
+			output->on_transfer(output->context);
+			continue;
+		}
+		/* Without a later packet, nothing shows that the next instruction ever ran. */
+		if (event ? event->type == ptev_overflow
+		          : reader->status < 0 || reader->status & pts_eos)
+			return !event && (reader->status >= 0 || reader->status == -pte_eos);
+		if (!image_decode(image, ip, &insn))
+			return false;
+		if (insn_is_static(&insn)) {
+			next = insn_static_next(&insn);
+			if (insn.kind != INSN_PLAIN && cycle_detected(&cycle, ip))
+				return false;
+		} else if (event) {
+			if (event->type != ptev_disabled || insn.kind != INSN_KERNEL_ENTRY)
+				return false;
+			encoder_execute(output->encoder, &insn, 0);
+			return true;
+		} else {
+			cycle = (struct cycle_check){ 0 };
+			if (!query_target(reader, &insn, output->returns, &next))
+				return false;
+		}
+		if (insn_pushes_return(&insn))
+			return_stack_push(output->returns, insn_end(&insn));
+		if (insn.kind == INSN_KERNEL_ENTRY) {
+			insn.kind = INSN_INDIRECT_JUMP;
+			encoder_execute(output->encoder, &insn, next);
+			output->on_transfer(output->context);
+		} else {
+			encoder_execute(output->encoder, &insn, next);
+		}
+	}
+}

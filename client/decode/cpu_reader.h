@@ -1,0 +1,48 @@
+/* One CPU's trace as a series of runs, each from where tracing turns on to where it turns off.
+ * A run can be skipped without its code, which is how other processes' are passed over.
+ */
+#pragma once
+
+#include "client/decode/image.h"
+#include "client/decode/pieces.h"
+#include "client/decode/schedule.h"
+#include "trace/encoder.h"
+
+struct cpu_reader {
+	const struct bundle *bundle;
+	struct pieces pieces;
+	size_t piece;
+	struct pt_query_decoder *decoder;
+	int status;
+	bool has_event;
+	struct pt_event event;
+
+	bool at_run; /* false once the trace has ended */
+	uint64_t run_ip;
+	uint64_t run_tsc;
+	bool losing; /* trace is missing from @run_tsc until the next run */
+	VEC(struct window) lost;
+};
+
+/* Move to the first run. Returns 0 or a negative errno. Close @reader in either case. */
+int cpu_reader_open(struct cpu_reader *reader, const struct bundle *bundle,
+                    const struct stream *cpu, struct error *error);
+void cpu_reader_close(struct cpu_reader *reader);
+
+/* Pass over what is left of this run, and move to the next. */
+void cpu_reader_next(struct cpu_reader *reader);
+
+/* How far the trace has been read. */
+uint64_t cpu_reader_offset(const struct cpu_reader *reader);
+
+struct run_output {
+	struct encoder *encoder;
+	struct return_stack
+		*returns; /* the thread's, since a return can be compressed across runs */
+	void (*on_transfer)(void *context); /* after a signal's delivery or its return */
+	void *context;
+};
+
+/* Write this run again. False if it could not be followed to its end. */
+bool cpu_reader_copy(struct cpu_reader *reader, struct image *image,
+                     const struct run_output *output);

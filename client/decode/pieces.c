@@ -1,0 +1,66 @@
+#include "client/decode/pieces.h"
+
+size_t pieces_event_count(const struct pieces *pieces)
+{
+	return pieces->side.size / sizeof(struct side_event);
+}
+
+struct side_event pieces_event(const struct pieces *pieces, size_t index)
+{
+	struct side_event event;
+
+	memcpy(&event, pieces->side.data + index * sizeof(event), sizeof(event));
+	event.offset -= min_u64(event.offset, pieces->first_offset);
+	return event;
+}
+
+static int compare_ends(const void *a, const void *b)
+{
+	return compare_u64(((const struct piece *)a)->end, ((const struct piece *)b)->end);
+}
+
+int pieces_load(struct pieces *pieces, const struct stream *stream, struct error *error)
+{
+	*pieces = (struct pieces){ .first_offset = stream->parts[CHANNEL_PT].first_offset };
+	if (stream_load(stream, CHANNEL_PT, &pieces->trace, error) < 0 ||
+	    stream_load(stream, CHANNEL_SIDE, &pieces->side, error) < 0)
+		return error_status(error);
+	for (size_t i = 0; i < pieces_event_count(pieces); i++) {
+		struct side_event event = pieces_event(pieces, i);
+
+		if (event.kind == SIDE_GAP && event.value == GAP_TRUNCATED && event.offset)
+			VEC_PUSH(&pieces->list,
+			         (struct piece){ .end = min_u64(event.offset, pieces->trace.size),
+			                         .lost_until = max_u64(event.tsc, 1) });
+	}
+	VEC_SORT(&pieces->list, compare_ends);
+	VEC_PUSH(&pieces->list, (struct piece){ .end = pieces->trace.size });
+	for (size_t i = 1; i < pieces->list.count; i++)
+		pieces->list.items[i].start = pieces->list.items[i - 1].end;
+	return 0;
+}
+
+void pieces_free(struct pieces *pieces)
+{
+	blob_close(&pieces->trace);
+	blob_close(&pieces->side);
+	VEC_FREE(&pieces->list);
+}
+
+struct pt_config pieces_config(const struct pieces *pieces, const struct piece *piece,
+                               const struct bundle *bundle)
+{
+	struct pt_config config;
+
+	pt_config_init(&config);
+	config.begin = (uint8_t *)(uintptr_t)pieces->trace.data + piece->start;
+	config.end = config.begin + (piece->end - piece->start);
+	config.cpu = (struct pt_cpu){ pcv_intel, (uint16_t)bundle->cpu.family,
+		                      (uint8_t)bundle->cpu.model, (uint8_t)bundle->cpu.stepping };
+	config.mtc_freq = (uint8_t)bundle->mtc.period;
+	config.cpuid_0x15_ebx = bundle->mtc.numerator;
+	config.cpuid_0x15_eax = bundle->mtc.denominator;
+	/* This fails for a model newer than the library, which then has no workarounds to offer. */
+	pt_cpu_errata(&config.errata, &config.cpu);
+	return config;
+}

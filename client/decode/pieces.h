@@ -1,0 +1,32 @@
+/* A stream's PT, cut where trace was lost, with its side events. */
+#pragma once
+
+#include <intel-pt.h>
+
+#include "client/bundle/bundle.h"
+
+struct piece {
+	size_t start;
+	size_t end;
+	uint64_t lost_until; /* the TSC at the end of the gap after it; 0 for the last piece */
+};
+
+struct pieces {
+	struct blob trace;
+	struct blob side;
+	uint64_t first_offset;
+	VEC(struct piece) list;
+};
+
+/* Returns 0 or a negative errno. Free @pieces in either case. */
+int pieces_load(struct pieces *pieces, const struct stream *stream, struct error *error);
+void pieces_free(struct pieces *pieces);
+
+size_t pieces_event_count(const struct pieces *pieces);
+
+/* With its offset counted from the start of the trace that we have. */
+struct side_event pieces_event(const struct pieces *pieces, size_t index);
+
+/* What libipt needs to decode @piece. */
+struct pt_config pieces_config(const struct pieces *pieces, const struct piece *piece,
+                               const struct bundle *bundle);

@@ -1,0 +1,20 @@
+/* Turns the traces of CPUs into one for each thread. */
+#pragma once
+
+#include "client/bundle/bundle.h"
+
+/* Takes bytes of a thread's channel. Returns 0 or a negative errno. */
+struct split_sink {
+	int (*write)(void *context, struct stream *thread, enum channel channel,
+	             const struct buf *bytes, struct error *error);
+	void *context;
+};
+
+/* Give @sink the streams of @segment's threads, and mark those whose beginning is lost.
+ * Returns 0 or a negative errno.
+ */
+int split_segment(const struct bundle *bundle, pid_t pid, struct segment *segment,
+                  struct split_sink sink, struct error *error);
+
+/* In a bundle that LLDB saved, do that for every segment, keeping the streams in memory. */
+int split_if_needed(struct bundle *bundle, struct error *error);

@@ -1,0 +1,49 @@
+/* Brings a stub's traces into a bundle. Functions return 0 or a negative errno. */
+#pragma once
+
+#include "client/bundle/bundle.h"
+#include "client/bundle/staging.h"
+#include "client/pull/remote.h"
+#include "support/idmap.h"
+
+/* Set @remote, begin @staging, and leave the rest zero. */
+struct download {
+	struct remote *remote;
+	struct staging staging;
+	struct idmap recordings; /* by id: how far each has come */
+};
+
+struct outcome {
+	bool ended; /* every traced process has */
+	bool has_status;
+	int wait_status; /* of the first */
+};
+
+/* Take what the stub streams, until the processes end or the remote's wait is ended. If the stub
+ * is not streaming this only waits, and the staging need not be begun.
+ */
+int download_follow(struct download *download, uint64_t deadline, struct outcome *outcome,
+                    struct error *error);
+
+/* Have the stub take a snapshot, and parse its description, which the caller releases. */
+int download_describe(struct download *download, struct json_object **description,
+                      struct error *error);
+
+/* Fetch all that @description lists, and commit the bundle. */
+int download_finish(struct download *download, struct json_object *description,
+                    struct error *error);
+
+void download_free(struct download *download);
+
+/* Copy every module in @description into the bundle, and note its file there. */
+int download_modules(struct download *download, struct json_object *description,
+                     struct error *error);
+
+/* Each segment of a description in turn, then NULL. Start with @cursor zeroed. */
+struct segment_cursor {
+	size_t process;
+	size_t segment;
+};
+
+struct json_object *description_next_segment(struct json_object *description,
+                                             struct segment_cursor *cursor);

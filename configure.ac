@@ -1,0 +1,54 @@
+AC_PREREQ([2.69])
+AC_INIT([ptstub], [0.1.0])
+AC_CONFIG_SRCDIR([stub/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AC_CANONICAL_HOST
+dnl nostdinc: our linux/ folder must never be searched for the kernel's <linux/...> headers.
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects nostdinc tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AS_CASE([$host], [x86_64-*linux*], [], [AC_MSG_ERROR([ptstub runs only on x86-64 Linux])])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+: "${AR_FLAGS=cr}"
+AC_SUBST([ARFLAGS], [$AR_FLAGS])
+AM_PROG_AR
+AC_PROG_RANLIB
+
+AC_ARG_ENABLE([client],
+  [AS_HELP_STRING([--disable-client], [build only the stub, for small targets])],
+  [], [enable_client=yes])
+AM_CONDITIONAL([CLIENT], [test "$enable_client" != no])
+
+dnl FIND_LIBRARY(VARIABLE, library, function, header, action if it is missing)
+AC_DEFUN([FIND_LIBRARY], [
+  found=no
+  AC_CHECK_HEADER([$4], [AC_CHECK_LIB([$2], [$3], [found=yes])])
+  AS_IF([test $found = yes], [$1_LIBS=-l$2], [$5])
+  AC_SUBST([$1_LIBS])
+])
+dnl NEED_LIBRARY(VARIABLE, library, function, header, Debian package)
+AC_DEFUN([NEED_LIBRARY], [
+  FIND_LIBRARY([$1], [$2], [$3], [$4], [missing="$missing lib$2"; packages="$packages $5"])
+])
+
+missing= packages=
+NEED_LIBRARY([ZYDIS], [Zydis], [ZydisDecoderDecodeInstruction], [Zydis/Zydis.h], [libzydis-dev])
+NEED_LIBRARY([JSON], [json-c], [json_object_new_uint64], [json-c/json.h], [libjson-c-dev])
+NEED_LIBRARY([ZLIB], [z], [crc32_z], [zlib.h], [zlib1g-dev])
+AS_IF([test "$enable_client" != no], [
+  NEED_LIBRARY([IPT], [ipt], [pt_insn_event], [intel-pt.h], [libipt-dev])
+  NEED_LIBRARY([ELF], [elf], [gelf_getphdr], [gelf.h], [libelf-dev])
+  NEED_LIBRARY([DW], [dw], [dwelf_elf_gnu_build_id], [elfutils/libdwelf.h], [libdw-dev])
+])
+AS_IF([test -n "$missing"],
+  [AC_MSG_ERROR([missing libraries:$missing. On Debian or Ubuntu, run: apt-get install$packages])])
+
+FIND_LIBRARY([CMOCKA], [cmocka], [_cmocka_run_group_tests], [stdarg.h],
+  [AC_MSG_WARN(['make check' needs libcmocka; on Debian or Ubuntu, install libcmocka-dev])])
+AM_CONDITIONAL([HAVE_CMOCKA], [test -n "$CMOCKA_LIBS"])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

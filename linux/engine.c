@@ -1,0 +1,34 @@
+#include "linux/engine.h"
+
+#include <errno.h>
+
+#include "linux/perf/hardware.h"
+#include "linux/step/step.h"
+#include "support/log.h"
+
+const struct engine *const engines[] = { &hardware_engine, &step_engine, NULL };
+
+const struct engine *engine_named(const char *name)
+{
+	for (const struct engine *const *engine = engines; *engine; engine++)
+		if (strcmp((*engine)->name, name) == 0)
+			return *engine;
+	return NULL;
+}
+
+const struct engine *engine_choose(void)
+{
+	const struct engine *const *engine = engines;
+
+	/* The last needs only ptrace, without which we would not have a process to trace. */
+	for (; engine[1]; engine++) {
+		struct error error;
+		int status = (*engine)->check(&error);
+
+		if (status == 0)
+			break;
+		if (status != -ENODEV)
+			log_message("not using the %s engine: %s", (*engine)->name, error.text);
+	}
+	return *engine;
+}

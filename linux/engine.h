@@ -1,0 +1,66 @@
+/* The ways of recording a trace. Above this there are only PT bytes and side events. */
+#pragma once
+
+#include "linux/process/code_map.h"
+#include "linux/process/process.h"
+#include "support/loop.h"
+#include "trace/cpu.h"
+#include "trace/store.h"
+
+/* All that it points to is borrowed, and outlives the tracer. */
+struct tracer_config {
+	struct process *process; /* still, unless @thread is new */
+	struct thread *thread;   /* NULL to trace @cpu */
+	int cpu;
+	int cgroup_fd; /* narrows a CPU's trace; -1 for none */
+	struct loop *loop;
+	struct store *store;   /* empty; its size is the ring's */
+	struct code_map *code; /* is told of code that the process maps */
+	uint64_t psb_period;   /* about 2^(N+11) bytes between PSBs */
+	bool timestamps;
+	bool paused;
+	bool may_shrink; /* settle for a smaller ring where locked memory is short */
+};
+
+struct tracer;
+
+struct tracer_ops {
+	/* Both are idempotent. */
+	void (*pause)(struct tracer *tracer);
+	void (*resume)(struct tracer *tracer);
+	/* Bring the store up to the last instruction, so that its size and contents can be read.
+	 * The tracer stays running or paused as it was.
+	 */
+	void (*collect)(struct tracer *tracer);
+	/* The store began or ceased to stream, or has more room. To begin, the process is still. */
+	void (*reconsider)(struct tracer *tracer);
+	/* Collect, and free the tracer. The process is still, or the thread is exiting. */
+	void (*close)(struct tracer *tracer);
+};
+
+struct tracer {
+	const struct tracer_ops *ops;
+};
+
+struct engine {
+	const char *name;
+	bool sees_whole_cpus; /* a CPU's trace holds other processes too */
+	/* 0 if it works here; -ENODEV if the machine lacks it; another errno if it is refused. */
+	int (*check)(struct error *error);
+	/* Returns NULL on failure; the code is ESRCH or ENODEV if the thread or CPU has gone. */
+	struct tracer *(*open)(const struct tracer_config *config, struct error *error);
+
+	/* How to decode its traces. */
+	struct tsc_conversion (*conversion)(void);
+	struct cpu_model (*cpu_model)(void);
+	struct mtc_clock (*mtc_clock)(void); /* of per-CPU traces; may be NULL */
+};
+
+/* Best first, ending in NULL. */
+extern const struct engine *const engines[];
+
+/* NULL if there is none of that name. */
+const struct engine *engine_named(const char *name);
+
+/* The first that works. If a better one is there but refused, a message says why. */
+const struct engine *engine_choose(void);

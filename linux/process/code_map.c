@@ -1,0 +1,169 @@
+#include "linux/process/code_map.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "support/file.h"
+#include "trace/clock.h"
+
+#define DELETED " (deleted)"
+
+void code_map_free(struct code_map *map)
+{
+	VEC_FOREACH(module, &map->modules) {
+		close_fd(&(*module)->fd);
+		buf_free(&(*module)->copy);
+		free((*module)->path);
+		free(*module);
+	}
+	VEC_FREE(&map->modules);
+	VEC_FREE(&map->mappings);
+}
+
+static bool try_file(struct module *module, char *path)
+{
+	struct stat file;
+
+	/* Look first: opening a device can have effects. */
+	if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == module->inode) {
+		module->fd = open(path, O_RDONLY | O_CLOEXEC);
+		module->size = (uint64_t)file.st_size;
+	}
+	free(path);
+	return module->fd >= 0;
+}
+
+/* The open file stays readable whatever happens to its name. */
+static bool open_file(struct module *module, pid_t tid, const struct region *region)
+{
+	return try_file(module, xasprintf("/proc/%d/root%s", tid, module->path)) ||
+	       try_file(module, xasprintf("/proc/%d/exe", tid)) ||
+	       try_file(module, xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
+	                                  region->start, region->end)) ||
+	       try_file(module, xstrdup(module->path));
+}
+
+static char *path_of(const struct region *region)
+{
+	size_t size = strlen(region->name), suffix = strlen(DELETED);
+
+	if (size > suffix && strcmp(region->name + size - suffix, DELETED) == 0)
+		size -= suffix;
+	return size ? xasprintf("%.*s", (int)size, region->name) : xstrdup("[anonymous]");
+}
+
+static struct module *module_for(struct code_map *map, pid_t tid, const struct region *region)
+{
+	static uint64_t last_id;
+	struct module *module;
+
+	VEC_FOREACH(known, &map->modules)
+		if ((*known)->fd >= 0 && (*known)->inode == region->inode &&
+		    skip_prefix(region->name, (*known)->path))
+			return *known;
+	module = xcalloc(1, sizeof(*module));
+	*module = (struct module){
+		.id = ++last_id, .path = path_of(region), .inode = region->inode, .fd = -1
+	};
+	if (!region->inode || !open_file(module, tid, region))
+		module->size = 0;
+	VEC_PUSH(&map->modules, module);
+	return module;
+}
+
+/* True if both show the same bytes wherever they overlap. */
+static bool same_code(const struct mapping *mapping, const struct region *region)
+{
+	const struct module *module = mapping->module;
+
+	return module->inode == region->inode &&
+	       (module->fd < 0 ||
+	        mapping->start - mapping->offset == region->start - region->offset);
+}
+
+void code_map_add(struct code_map *map, pid_t tid, const struct region *region, uint64_t tsc)
+{
+	struct mapping fresh = { .start = region->start, .end = region->end };
+
+	VEC_FOREACH(old, &map->mappings)
+		if (!old->until_tsc && old->start <= region->start && old->end >= region->end &&
+		    same_code(old, region))
+			return;
+	VEC_FOREACH(old, &map->mappings) {
+		if (old->start >= region->end || old->end <= region->start)
+			continue;
+		if (!old->until_tsc && !same_code(old, region)) {
+			old->until_tsc = tsc;
+			map->replacements++;
+		}
+		fresh.from_tsc = max_u64(fresh.from_tsc, old->until_tsc);
+	}
+	fresh.module = module_for(map, tid, region);
+	fresh.offset = fresh.module->fd >= 0 ? region->offset : 0;
+	VEC_PUSH(&map->mappings, fresh);
+}
+
+void code_map_refresh(struct code_map *map, pid_t tid)
+{
+	uint64_t now = tsc_now();
+	struct regions regions;
+
+	proc_regions(tid, &regions);
+	/* The vsyscall page is emulated, and cannot be read. */
+	VEC_FOREACH(region, &regions.list)
+		if (region->executable && strcmp(region->name, "[vsyscall]") != 0)
+			code_map_add(map, tid, region, now);
+	regions_free(&regions);
+}
+
+void code_map_capture(struct code_map *map, const struct memory *memory)
+{
+	VEC_FOREACH(mapping, &map->mappings) {
+		struct module *module = mapping->module;
+		size_t size = mapping->end - mapping->start;
+		struct buf copy = { 0 };
+
+		if (module->fd >= 0 || mapping->until_tsc || size > MODULE_COPY_LIMIT)
+			continue;
+		buf_commit(&copy,
+		           memory_read(memory, mapping->start, buf_reserve(&copy, size), size));
+		/* Once it has been unmapped, an earlier copy is the better one. */
+		if (copy.size < module->copy.size) {
+			buf_free(&copy);
+			continue;
+		}
+		buf_free(&module->copy);
+		module->copy = copy;
+		module->size = copy.size;
+	}
+}
+
+size_t code_map_footprint(const struct code_map *map)
+{
+	size_t total = 0;
+
+	VEC_FOREACH(module, &map->modules)
+		total += (*module)->copy.size;
+	return total;
+}
+
+int module_read(const struct module *module, uint64_t offset, size_t size, struct buf *out)
+{
+	ssize_t got;
+
+	if (offset >= module->size)
+		return 0;
+	size = min_u64(size, module->size - offset);
+	if (module->fd < 0) {
+		buf_add(out, module->copy.data + offset, size);
+		return 0;
+	}
+	got = pread(module->fd, buf_reserve(out, size), size, (off_t)offset);
+	if (got < 0)
+		return -errno;
+	buf_commit(out, (size_t)got);
+	return 0;
+}

@@ -1,0 +1,51 @@
+/* All the code that one image of a process has had mapped, kept readable after it is gone. */
+#pragma once
+
+#include "linux/process/memory.h"
+#include "linux/process/procfs.h"
+
+/* Code without a file is copied from memory, up to this much for one mapping. */
+#define MODULE_COPY_LIMIT (256 * MIB)
+
+/* A file, or a stretch of memory that has none, such as the vDSO. */
+struct module {
+	uint64_t id; /* unique in this stub */
+	char *path;
+	uint64_t inode;
+	int fd;          /* of the file; -1 if the contents come from memory */
+	struct buf copy; /* those contents, as last captured */
+	uint64_t size;
+};
+
+struct mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset; /* in the module */
+	struct module *module;
+	uint64_t from_tsc;  /* 0 unless it replaced other code */
+	uint64_t until_tsc; /* 0 unless other code replaced it */
+};
+
+/* Starts zeroed. */
+struct code_map {
+	VEC(struct mapping) mappings;
+	VEC(struct module *) modules; /* owned */
+	unsigned replacements;        /* how often code has been mapped over older code */
+};
+
+void code_map_free(struct code_map *map);
+
+/* Note that @region was mapped at @tsc, unless that is known. @tid is any live thread, or 0. */
+void code_map_add(struct code_map *map, pid_t tid, const struct region *region, uint64_t tsc);
+
+/* Add whatever code the process of @tid has now. */
+void code_map_refresh(struct code_map *map, pid_t tid);
+
+/* Copy the modules that have no file. Do it before they are read, and before the process ends. */
+void code_map_capture(struct code_map *map, const struct memory *memory);
+
+/* Bytes of memory held by copies. */
+size_t code_map_footprint(const struct code_map *map);
+
+/* Append up to @size bytes from @offset. Returns 0 or a negative errno. */
+int module_read(const struct module *module, uint64_t offset, size_t size, struct buf *out);

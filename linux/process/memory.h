@@ -1,0 +1,54 @@
+/* An address space, with the software breakpoints in it. It can be used while threads run. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "support/buf.h"
+#include "support/vec.h"
+
+#define INT3 0xcc
+
+struct breakpoint {
+	uint64_t address;
+	uint8_t original;
+	bool lifted; /* the original byte is in place for now */
+};
+
+struct memory {
+	int fd; /* /proc/PID/mem: once open, it outlasts a loss of permission */
+	unsigned references;
+	bool had_breakpoints;
+	VEC(struct breakpoint) breakpoints; /* by address */
+};
+
+/* Never fails; if the process cannot be opened, every access does. */
+struct memory *memory_open(pid_t tid);
+struct memory *memory_share(struct memory *memory);
+void memory_release(struct memory *memory);
+
+/* Read what the program put there: breakpoints do not show. Returns how much was readable. */
+size_t memory_read(const struct memory *memory, uint64_t address, void *out, size_t size);
+
+/* True if all @size bytes were read. */
+bool memory_get(const struct memory *memory, uint64_t address, void *out, size_t size);
+
+/* Append the string at @address, up to @limit bytes. False if it runs into unreadable memory. */
+bool memory_get_string(const struct memory *memory, uint64_t address, size_t limit,
+                       struct buf *out);
+
+/* Write, even to read-only pages, keeping breakpoints in place. Returns 0 or -EIO. */
+int memory_write(struct memory *memory, uint64_t address, const void *bytes, size_t size);
+
+bool breakpoint_is_at(const struct memory *memory, uint64_t address);
+
+/* Both are idempotent. Inserting returns 0 or -EIO. */
+int breakpoint_insert(struct memory *memory, uint64_t address);
+void breakpoint_remove(struct memory *memory, uint64_t address);
+void breakpoint_remove_all(struct memory *memory);
+
+/* Take a breakpoint out of the code without forgetting it, or put it back. */
+void breakpoint_lift(struct memory *memory, uint64_t address, bool lifted);
+void breakpoint_lift_all(struct memory *memory, bool lifted);
+
+/* A forked child starts with its parent's breakpoint bytes. */
+void breakpoints_inherit(struct memory *child, const struct memory *parent);

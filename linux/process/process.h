@@ -1,0 +1,184 @@
+/* Processes and threads under ptrace. A thread can die between any two calls. */
+#pragma once
+
+#include <signal.h>
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include "linux/process/watchpoints.h"
+#include "support/error.h"
+#include "support/idmap.h"
+#include "support/vec.h"
+
+struct memory;
+struct process;
+struct thread;
+
+enum event_kind {
+	EVENT_INTERRUPTED, /* by thread_interrupt(), or by job control */
+	EVENT_SIGNAL,
+	EVENT_STEPPED,
+	EVENT_BREAKPOINT, /* the pc is back at the breakpoint */
+	EVENT_HARDWARE_BREAKPOINT,
+	EVENT_WATCHPOINT,
+	EVENT_SYSCALL_ENTRY,
+	EVENT_SYSCALL_RETURN,
+	EVENT_CLONE, /* with these three, @child is new and stopped */
+	EVENT_FORK,
+	EVENT_VFORK,
+	EVENT_VFORK_DONE,
+	EVENT_EXEC,            /* the thread now has the process's id and is its only one */
+	EVENT_HANDLER_ENTERED, /* a step went into a signal handler; observers see EVENT_STEPPED */
+};
+
+struct event {
+	enum event_kind kind;
+	int signal;
+	int syscall;
+	bool program_trap; /* the signal is from an int3 of the program's own */
+	int slot;          /* the debug register of a watchpoint */
+	uint64_t address;  /* what it watches */
+	struct thread *child;
+};
+
+/* How a thread is to run. */
+struct resume {
+	bool step;
+	uint64_t range_start; /* with @step: go on while the pc is in this range */
+	uint64_t range_end;
+	bool report_syscalls;
+	bool obey_job_control; /* stay stopped between SIGSTOP and SIGCONT */
+};
+
+/* One restart of a thread, which an engine may alter. */
+struct restart {
+	enum restart_kind {
+		RESTART_CONTINUE,
+		RESTART_STEP,
+		RESTART_SYSCALL,
+		RESTART_HOLD, /* stay put until thread_proceed() */
+	} kind;
+	int signal; /* about to be delivered, or 0 */
+};
+
+/* An engine's grip on a process. */
+struct run_hook {
+	void (*restart)(struct run_hook *hook, struct thread *thread, struct restart *restart);
+	/* True swallows the stop, and the thread proceeds. Otherwise the thread must be left in
+	 * its native state; @event may be rewritten.
+	 */
+	bool (*event)(struct run_hook *hook, struct thread *thread, struct event *event);
+	/* @thread is about to be freed. */
+	void (*forget)(struct run_hook *hook, struct thread *thread);
+};
+
+enum thread_state {
+	THREAD_STOPPED,
+	THREAD_RUNNING,
+	THREAD_HELD,     /* running for its owner, but a hook is holding it back */
+	THREAD_VFORKING, /* waits in the kernel for its child, and stops before it does more */
+};
+
+struct thread {
+	pid_t tid;
+	/* The process's id, except for a clone that shares its memory without being its thread.
+	 * Since it runs into the same breakpoints, it is treated as one.
+	 */
+	pid_t group;
+	struct process *process;
+	enum thread_state state;
+	struct resume resume;
+
+	bool stop_wanted;
+	bool in_syscall;     /* stopped between a call's entry and its return */
+	bool in_signal_stop; /* the only kind of stop from which ptrace delivers a signal */
+	bool job_stopped;
+	bool vfork_pending;
+	enum restart_kind restarted_with;
+
+	bool has_siginfo;
+	siginfo_t siginfo;     /* of the last signal that stopped it */
+	int deliver;           /* the signal for the next restart */
+	VEC(siginfo_t) resent; /* signals that we sent, with what they should look like */
+
+	struct user_regs_struct regs;
+	bool regs_valid;
+	unsigned debug_version; /* of the process's watchpoints, as loaded in this thread */
+
+	void *hook_state;
+	void *owner; /* for the observer */
+	TAILQ_ENTRY(thread) link;
+	TAILQ_ENTRY(thread) stopping_link; /* while @stop_wanted */
+};
+
+struct process {
+	pid_t pid;
+	struct target *target;
+	struct memory *memory; /* shared with a vfork parent */
+	struct watchpoints watchpoints;
+	TAILQ_HEAD(, thread) threads; /* live ones only, oldest first */
+	size_t thread_count;
+	size_t running_count;   /* THREAD_RUNNING and THREAD_HELD */
+	bool launched;          /* by us, or forked from one that was */
+	bool dying;             /* its threads are going, and an exit or an exec will follow */
+	bool signalled_by_perf; /* see thread_nudge() */
+	bool leader_untraced;   /* the first thread had exited before we attached */
+	struct run_hook *hook;
+	void *owner; /* for the observer */
+	TAILQ_ENTRY(process) link;
+};
+
+struct target_observer {
+	/* @thread has stopped, and stays so until it is resumed. */
+	void (*event)(void *context, struct thread *thread, const struct event *event);
+	/* Whether to stop at this call, for a thread resumed with report_syscalls. */
+	bool (*wants_syscall)(void *context, const struct thread *thread, int syscall);
+	/* @thread is freed after this. It is stopped if its last state can still be read. */
+	void (*thread_exited)(void *context, struct thread *thread, int wait_status);
+	/* @process has no threads left, and is freed after this. */
+	void (*process_exited)(void *context, struct process *process, int wait_status);
+	void *context;
+};
+
+/* Everything that we trace. */
+struct target {
+	struct target_observer observer;
+	TAILQ_HEAD(, process) processes;
+	TAILQ_HEAD(, thread) stopping;
+	struct idmap threads;  /* by tid */
+	struct idmap exiting;  /* tid to process, for threads past their exit stop */
+	struct idmap newborns; /* tids that stopped before their parent told us of them */
+};
+
+void target_init(struct target *target, struct target_observer observer);
+
+/* Every process must be gone or detached. */
+void target_free(struct target *target);
+
+/* NULL if there is none. */
+struct thread *target_find_thread(const struct target *target, pid_t tid);
+struct process *target_find_process(const struct target *target, pid_t pid);
+
+/* Handle what has happened, without waiting; @hint is a tid to try first, or 0.
+ * Call it on SIGCHLD. Returns true if it left work for another call.
+ */
+bool target_poll(struct target *target, pid_t hint);
+
+/* True if no thread runs, and the process is not on its way out. */
+static inline bool process_is_still(const struct process *process)
+{
+	return !process->running_count && !process->dying;
+}
+
+/* The rest is for this folder. */
+
+/* With @share, the new process uses that memory; otherwise its own is opened. */
+struct process *process_add(struct target *target, pid_t pid, struct memory *share);
+void process_remove(struct process *process);
+struct thread *thread_add(struct process *process, pid_t tid);
+void thread_remove(struct thread *thread);
+void thread_set_state(struct thread *thread, enum thread_state state);
+void thread_set_stop_wanted(struct thread *thread, bool wanted);
+
+/* ptrace with plain numbers for its arguments. Returns 0 or a negative errno. */
+int ptrace_call(int request, pid_t tid, uintptr_t address, uintptr_t data);

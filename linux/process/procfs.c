@@ -1,0 +1,191 @@
+#include "linux/process/procfs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "support/file.h"
+
+#define PROC_FILE_LIMIT (256 * MIB)
+#define MAX_CPU 65535
+#define STAT_PROCESSOR_FIELD 39
+
+struct proc_path proc_path(pid_t tid, const char *name)
+{
+	struct proc_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/%d/%s", tid, name);
+	return path;
+}
+
+int proc_read(pid_t tid, const char *name, struct buf *out)
+{
+	return read_file(proc_path(tid, name).text, PROC_FILE_LIMIT, out);
+}
+
+static const char *status_field(const struct buf *text, const char *label)
+{
+	const char *found = strstr(buf_string(text), label);
+
+	return found ? found + strlen(label) : "";
+}
+
+int proc_status(pid_t tid, struct proc_status *status)
+{
+	struct buf text = { 0 };
+	int result = proc_read(tid, "status", &text);
+
+	*status = (struct proc_status){
+		.state = *status_field(&text, "\nState:\t"),
+		.pid = (pid_t)strtol(status_field(&text, "\nTgid:"), NULL, 10),
+		.parent = (pid_t)strtol(status_field(&text, "\nPPid:"), NULL, 10),
+		.tracer = (pid_t)strtol(status_field(&text, "\nTracerPid:"), NULL, 10),
+		.uid = (uid_t)strtoul(status_field(&text, "\nUid:"), NULL, 10),
+		.blocked = strtoull(status_field(&text, "\nSigBlk:"), NULL, 16),
+		.ignored = strtoull(status_field(&text, "\nSigIgn:"), NULL, 16),
+		.caught = strtoull(status_field(&text, "\nSigCgt:"), NULL, 16),
+	};
+	buf_free(&text);
+	return result;
+}
+
+struct short_text proc_thread_name(pid_t tid)
+{
+	struct short_text name = { "" };
+	struct buf text = { 0 };
+
+	if (proc_read(tid, "comm", &text) == 0 && text.size)
+		memcpy(name.text, text.data, min_u64(text.size - 1, sizeof(name.text) - 1));
+	buf_free(&text);
+	return name;
+}
+
+int proc_last_cpu(pid_t pid, pid_t tid)
+{
+	struct buf text = { 0 };
+	const char *field;
+	char name[32];
+	int cpu;
+
+	/* Outside task/, stat adds up every thread of the process. */
+	snprintf(name, sizeof(name), "task/%d/stat", tid);
+	proc_read(pid, name, &text);
+	/* The second field is the name in parentheses, which may hold anything. */
+	field = strrchr(buf_string(&text), ')');
+	for (int number = 2; field && number < STAT_PROCESSOR_FIELD; number++)
+		field = strchr(field + 1, ' ');
+	cpu = field ? (int)strtol(field, NULL, 10) : -ESRCH;
+	buf_free(&text);
+	return cpu;
+}
+
+int proc_command(pid_t tid, struct strings *arguments)
+{
+	struct buf text = { 0 };
+	int result = proc_read(tid, "cmdline", &text);
+
+	for (size_t at = 0; at < text.size; at += strlen(buf_string(&text) + at) + 1)
+		strings_add(arguments, xstrdup(buf_string(&text) + at));
+	buf_free(&text);
+	return result;
+}
+
+uint64_t proc_auxv_entry(pid_t tid, uint64_t type)
+{
+	struct buf vector = { 0 };
+	uint64_t entry[2], value = 0;
+
+	proc_read(tid, "auxv", &vector);
+	for (size_t at = 0; at + sizeof(entry) <= vector.size; at += sizeof(entry)) {
+		memcpy(entry, vector.data + at, sizeof(entry));
+		if (entry[0] == type)
+			value = entry[1];
+	}
+	buf_free(&vector);
+	return value;
+}
+
+int proc_list_ids(const char *folder, struct numbers *ids)
+{
+	DIR *directory = opendir(folder);
+	const struct dirent *entry;
+	uint64_t id;
+
+	if (!directory)
+		return -errno;
+	while ((entry = readdir(directory)))
+		if (parse_decimal(entry->d_name, INT_MAX, &id) == 0)
+			VEC_PUSH(ids, (int)id);
+	closedir(directory);
+	return 0;
+}
+
+int parse_cpu_list(const char *text, struct numbers *cpus)
+{
+	for (char *end;; text = end + 1) {
+		long first = strtol(text, &end, 10), last = first;
+
+		if (end == text)
+			return -EINVAL;
+		if (*end == '-')
+			last = strtol(end + 1, &end, 10);
+		if (first < 0 || last < first || last > MAX_CPU)
+			return -EINVAL;
+		for (long cpu = first; cpu <= last; cpu++)
+			VEC_PUSH(cpus, (int)cpu);
+		if (*end != ',')
+			return *end && *end != '\n' ? -EINVAL : 0;
+	}
+}
+
+int online_cpus(struct numbers *cpus)
+{
+	struct buf text = { 0 };
+	int result = read_file("/sys/devices/system/cpu/online", MIB, &text);
+
+	if (result == 0)
+		result = parse_cpu_list(buf_string(&text), cpus);
+	buf_free(&text);
+	return result;
+}
+
+/* START-END PERMISSIONS OFFSET DEVICE INODE NAME */
+static bool parse_region(char *line, struct region *region)
+{
+	region->start = strtoull(line, &line, 16);
+	if (*line != '-')
+		return false;
+	region->end = strtoull(line + 1, &line, 16);
+	if (strnlen(line, 6) < 6)
+		return false;
+	region->readable = line[1] == 'r';
+	region->writable = line[2] == 'w';
+	region->executable = line[3] == 'x';
+	region->offset = strtoull(line + 5, &line, 16);
+	line = *line ? strchr(line + 1, ' ') : NULL;
+	if (!line)
+		return false;
+	region->inode = strtoull(line, &line, 10);
+	region->name = line + strspn(line, " ");
+	return true;
+}
+
+int proc_regions(pid_t tid, struct regions *regions)
+{
+	struct region region;
+	int result;
+
+	*regions = (struct regions){ 0 };
+	result = proc_read(tid, "maps", &regions->text);
+	for (char *rest = (char *)regions->text.data, *line; (line = strsep(&rest, "\n"));)
+		if (parse_region(line, &region))
+			VEC_PUSH(&regions->list, region);
+	return result;
+}
+
+void regions_free(struct regions *regions)
+{
+	VEC_FREE(&regions->list);
+	buf_free(&regions->text);
+}

@@ -1,0 +1,83 @@
+/* What /proc and /sys say about processes and CPUs. Functions that return a status give 0 or a
+ * negative errno. Any live thread's id serves to ask about its process.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "support/buf.h"
+#include "support/text.h"
+#include "support/vec.h"
+
+struct proc_path {
+	char text[96];
+};
+
+/* /proc/TID/NAME */
+struct proc_path proc_path(pid_t tid, const char *name);
+
+/* Append /proc/TID/NAME to @out. */
+int proc_read(pid_t tid, const char *name, struct buf *out);
+
+struct proc_status {
+	char state; /* R, S, Z and so on */
+	pid_t pid;
+	pid_t parent;
+	pid_t tracer;
+	uid_t uid;
+	uint64_t blocked; /* bit N-1 stands for signal N */
+	uint64_t ignored;
+	uint64_t caught;
+};
+
+int proc_status(pid_t tid, struct proc_status *status);
+
+static inline uint64_t signal_bit(int signal)
+{
+	return UINT64_C(1) << (signal - 1);
+}
+
+/* Empty if the thread is gone. */
+struct short_text proc_thread_name(pid_t tid);
+
+/* The CPU on which the thread last ran, or a negative errno. */
+int proc_last_cpu(pid_t pid, pid_t tid);
+
+/* Append the program's arguments to @arguments. */
+int proc_command(pid_t tid, struct strings *arguments);
+
+/* The value of one entry of the auxiliary vector, or 0. */
+uint64_t proc_auxv_entry(pid_t tid, uint64_t type);
+
+struct numbers {
+	int *items;
+	size_t count;
+	size_t capacity;
+};
+
+/* Append the numeric entries of a folder such as /proc or /proc/PID/task. */
+int proc_list_ids(const char *folder, struct numbers *ids);
+
+/* Append the CPUs of a list such as "0-3,8". Returns 0 or -EINVAL. */
+int parse_cpu_list(const char *text, struct numbers *cpus);
+int online_cpus(struct numbers *cpus);
+
+struct region {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+	uint64_t inode;
+	bool readable;
+	bool writable;
+	bool executable;
+	const char *name; /* a path, a name in brackets, or empty */
+};
+
+struct regions {
+	VEC(struct region) list; /* by address */
+	struct buf text;         /* holds the names */
+};
+
+/* Free @regions whatever the result. */
+int proc_regions(pid_t tid, struct regions *regions);
+void regions_free(struct regions *regions);

@@ -1,0 +1,28 @@
+/* The general registers of a stopped thread, and what they say about its system call. */
+#pragma once
+
+#include "linux/process/process.h"
+
+#define TRAP_FLAG 0x100ULL
+#define NOT_A_SYSCALL UINT64_MAX
+
+/* Cached until the thread is restarted. NULL if it is running or gone. */
+const struct user_regs_struct *thread_regs(struct thread *thread);
+
+/* Returns 0 or a negative errno. */
+int thread_set_regs(struct thread *thread, const struct user_regs_struct *regs);
+int thread_set_pc(struct thread *thread, uint64_t pc);
+
+/* 0 if the registers cannot be read. */
+uint64_t thread_pc(struct thread *thread);
+
+/* True if the program runs 32-bit code. */
+bool thread_is_32_bit(struct thread *thread);
+
+/* True if the kernel will issue the interrupted call again, unless a handler runs first. */
+bool regs_will_restart(const struct user_regs_struct *regs);
+
+/* Some calls fail with EINTR at any ptrace stop. Make such a call start over instead; it still
+ * fails if a signal handler runs.
+ */
+void thread_retry_broken_call(struct thread *thread);

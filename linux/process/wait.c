@@ -1,0 +1,430 @@
+/* Turns wait statuses into events. Nothing else picks them apart. */
+#include <errno.h>
+#include <sched.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "linux/process/memory.h"
+#include "linux/process/process.h"
+#include "linux/process/registers.h"
+#include "linux/process/run.h"
+
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+/* How many statuses one poll takes, so that busy threads cannot starve the connections. */
+#define POLL_BATCH 64
+
+static pid_t event_message(pid_t tid)
+{
+	unsigned long message = 0;
+
+	ptrace_call(PTRACE_GETEVENTMSG, tid, 0, (uintptr_t)&message);
+	return (pid_t)message;
+}
+
+static void report_thread_exit(struct thread *thread, int wait_status)
+{
+	const struct target_observer *observer = &thread->process->target->observer;
+	struct run_hook *hook = thread->process->hook;
+
+	if (hook)
+		hook->forget(hook, thread);
+	observer->thread_exited(observer->context, thread, wait_status);
+	thread_remove(thread);
+}
+
+/* For a thread whose end we did not get to see. */
+static void report_vanished(struct thread *thread, int wait_status)
+{
+	thread_set_state(thread, THREAD_RUNNING);
+	report_thread_exit(thread, wait_status);
+}
+
+static bool is_lodger(const struct thread *thread)
+{
+	return thread->group != thread->process->pid;
+}
+
+/* It has outlived the process's image, or left it. */
+static void release_lodger(struct thread *thread)
+{
+	pid_t tid = thread->tid;
+
+	ptrace_call(PTRACE_INTERRUPT, tid, 0, 0);
+	report_vanished(thread, 0);
+	/* If it is running, this fails, and take_status() tries again at its next stop. */
+	ptrace_call(PTRACE_DETACH, tid, 0, 0);
+}
+
+/* All threads but @survivor have gone with the process's image. */
+static void clear_out(struct process *process, const struct thread *survivor, int wait_status)
+{
+	LIST_EACH_SAFE(thread, &process->threads, link) {
+		if (is_lodger(thread)) {
+			breakpoint_remove_all(process->memory);
+			release_lodger(thread);
+		} else if (thread != survivor) {
+			report_vanished(thread, wait_status);
+		}
+	}
+}
+
+static void on_exit_stop(struct thread *thread)
+{
+	const struct user_regs_struct *regs = thread_regs(thread);
+	struct process *process = thread->process;
+	pid_t tid = thread->tid;
+	int wait_status = event_message(tid);
+	/* Seccomp can kill a single thread. Any other signal takes them all. */
+	bool alone =
+		(regs && regs->orig_rax == SYS_exit) || wait_status == SIGSYS || is_lodger(thread);
+
+	process->dying |= !alone || process->thread_count == 1;
+	report_thread_exit(thread, wait_status);
+	idmap_put(&process->target->exiting, (uint64_t)tid, process);
+	ptrace_call(PTRACE_CONT, tid, 0, 0);
+}
+
+static void on_death(struct target *target, pid_t tid, int wait_status)
+{
+	struct thread *thread = target_find_thread(target, tid);
+	struct process *process = idmap_remove(&target->exiting, (uint64_t)tid);
+
+	idmap_remove(&target->newborns, (uint64_t)tid);
+	if (thread) {
+		process = thread->process;
+		process->dying |= !is_lodger(thread);
+		report_vanished(thread, wait_status);
+	}
+	if (!process ||
+	    (tid != process->pid && (!process->leader_untraced || process->thread_count)))
+		return;
+	clear_out(process, NULL, wait_status);
+	target->observer.process_exited(target->observer.context, process, wait_status);
+	process_remove(process);
+}
+
+/* The thread that called exec has taken the leader's id, and all others are gone. */
+static struct thread *on_exec(struct target *target, pid_t pid)
+{
+	struct thread *thread = target_find_thread(target, event_message(pid));
+	struct process *process;
+
+	if (!thread)
+		return NULL;
+	if (is_lodger(thread)) {
+		report_vanished(thread, 0);
+		return NULL;
+	}
+	process = thread->process;
+	clear_out(process, thread, 0);
+	idmap_remove(&target->exiting, (uint64_t)pid);
+	idmap_remove(&target->threads, (uint64_t)thread->tid);
+	idmap_put(&target->threads, (uint64_t)pid, thread);
+	thread->tid = pid;
+	thread->debug_version = 0;
+	process->watchpoints = (struct watchpoints){ 0 };
+	process->dying = process->leader_untraced = false;
+	memory_release(process->memory);
+	process->memory = memory_open(pid);
+	return thread;
+}
+
+static bool clone_shares_memory(struct thread *parent)
+{
+	const struct user_regs_struct *regs = thread_regs(parent);
+	uint64_t flags = 0;
+
+	if (!regs)
+		return false;
+	if (regs->orig_rax == SYS_clone)
+		flags = regs->rdi;
+	else if (regs->orig_rax == SYS_clone3)
+		memory_get(parent->process->memory, regs->rdi, &flags, sizeof(flags));
+	return regs->orig_rax == SYS_vfork || flags & CLONE_VM;
+}
+
+static struct process *add_forked_process(struct thread *parent, pid_t pid, bool shares)
+{
+	struct process *origin = parent->process;
+	struct process *process = process_add(origin->target, pid, shares ? origin->memory : NULL);
+
+	if (!shares)
+		breakpoints_inherit(process->memory, origin->memory);
+	process->watchpoints = origin->watchpoints;
+	process->launched = origin->launched;
+	return process;
+}
+
+/* False if the child was killed before it could be seen. */
+static bool on_birth(struct thread *parent, int ptrace_event, struct event *event)
+{
+	struct process *process = parent->process;
+	pid_t tid = event_message(parent->tid);
+	bool same_group, shares;
+
+	parent->vfork_pending = ptrace_event == PTRACE_EVENT_VFORK;
+	if (!idmap_remove(&process->target->newborns, (uint64_t)tid) &&
+	    thread_await_stop(&(struct thread){ .tid = tid }) < 0)
+		return false;
+	same_group = tgkill(parent->group, tid, 0) == 0 || errno != ESRCH;
+	shares = same_group || clone_shares_memory(parent);
+	if (same_group || (shares && !parent->vfork_pending)) {
+		event->kind = EVENT_CLONE;
+	} else {
+		event->kind = parent->vfork_pending ? EVENT_VFORK : EVENT_FORK;
+		process = add_forked_process(parent, tid, shares);
+	}
+	event->child = thread_add(process, tid);
+	event->child->group = same_group ? parent->group : tid;
+	return true;
+}
+
+static bool is_nudge(const struct thread *thread, const siginfo_t *info)
+{
+	return thread->process->signalled_by_perf && info->si_signo == SIGSTOP &&
+	       info->si_code >= POLL_IN && info->si_code <= POLL_HUP;
+}
+
+/* An interrupt is reported ahead of a trap that the last instruction has already raised. */
+static bool trap_is_queued(struct thread *thread)
+{
+	const struct process *process = thread->process;
+	struct __ptrace_peeksiginfo_args which = { .nr = 1 };
+	siginfo_t info;
+
+	if (thread->restarted_with != RESTART_STEP && !thread->debug_version &&
+	    !process->memory->had_breakpoints && !process->signalled_by_perf)
+		return false;
+	for (; syscall(SYS_ptrace, PTRACE_PEEKSIGINFO, thread->tid, &which, &info) == 1;
+	     which.off++)
+		if ((info.si_signo == SIGTRAP && info.si_code > 0) || is_nudge(thread, &info))
+			return true;
+	return false;
+}
+
+/* False for a breakpoint that was removed after the thread had hit it. */
+static bool classify_int3(struct thread *thread, struct event *event)
+{
+	const struct memory *memory = thread->process->memory;
+	uint64_t address = thread_pc(thread) - 1;
+	uint8_t code[2] = { 0, INT3 };
+
+	if (breakpoint_is_at(memory, address)) {
+		*event = (struct event){ .kind = EVENT_BREAKPOINT };
+		thread_set_pc(thread, address);
+		return true;
+	}
+	memory_get(memory, address, &code[1], 1);
+	event->program_trap = code[1] == INT3;
+	if (event->program_trap ||
+	    (code[1] == 3 && memory_get(memory, address - 1, code, 1) && code[0] == 0xcd))
+		return true;
+	thread_set_pc(thread, address);
+	return false;
+}
+
+/* False for a watchpoint that was removed after the thread had hit it. */
+static bool classify_debug_trap(struct thread *thread, struct event *event)
+{
+	int index = watchpoints_take_hit(thread);
+
+	if (index >= 0) {
+		const struct debug_slot *slot = &thread->process->watchpoints.slots[index];
+
+		*event = (struct event){
+			.kind = slot->kind == WATCH_EXECUTE ? EVENT_HARDWARE_BREAKPOINT
+			                                    : EVENT_WATCHPOINT,
+			.slot = index,
+			.address = slot->address,
+		};
+	} else if (thread->siginfo.si_code == TRAP_HWBKPT) {
+		return false;
+	} else if (thread->restarted_with == RESTART_STEP) {
+		*event = (struct event){ .kind = EVENT_STEPPED };
+	}
+	return true;
+}
+
+/* True if this is a signal of thread_return_signal(), which is then set to go through. */
+static bool restore_resent(struct thread *thread)
+{
+	if (thread->siginfo.si_code != SI_TKILL)
+		return false;
+	VEC_FOREACH(info, &thread->resent) {
+		if (info->si_signo != thread->siginfo.si_signo)
+			continue;
+		ptrace_call(PTRACE_SETSIGINFO, thread->tid, 0, (uintptr_t)info);
+		thread->siginfo = *info;
+		thread->deliver = info->si_signo;
+		VEC_REMOVE(&thread->resent, (size_t)(info - thread->resent.items));
+		return true;
+	}
+	return false;
+}
+
+static bool classify_signal(struct thread *thread, int signal, struct event *event)
+{
+	*event = (struct event){ .kind = EVENT_SIGNAL, .signal = signal };
+	if (ptrace_call(PTRACE_GETSIGINFO, thread->tid, 0, (uintptr_t)&thread->siginfo) < 0)
+		return false;
+	thread->has_siginfo = thread->in_signal_stop = true;
+	if (restore_resent(thread))
+		return false;
+	/* A signal that the program ignores would not have woken it, were it not traced. */
+	if (signal != SIGTRAP || thread->siginfo.si_code <= 0) {
+		thread_retry_broken_call(thread);
+		return !is_nudge(thread, &thread->siginfo);
+	}
+	switch (thread->siginfo.si_code) {
+	case SI_KERNEL:
+		return classify_int3(thread, event);
+	case TRAP_BRKPT:
+	case TRAP_TRACE:
+	case TRAP_HWBKPT:
+		return classify_debug_trap(thread, event);
+	case SIGTRAP:
+		*event = (struct event){ .kind = EVENT_HANDLER_ENTERED };
+		thread->in_signal_stop = false;
+		return true;
+	default:
+		return true;
+	}
+}
+
+/* False if there is nothing to tell, and the thread should just go on. */
+static bool classify(struct thread *thread, int wait_status, struct event *event)
+{
+	bool was_in_syscall = thread->in_syscall;
+	int signal = WSTOPSIG(wait_status), ptrace_event = wait_status >> 16;
+	const struct user_regs_struct *regs;
+
+	thread->in_syscall = ptrace_event && ptrace_event != PTRACE_EVENT_STOP;
+	thread->vfork_pending = false;
+	switch (ptrace_event) {
+	case PTRACE_EVENT_STOP:
+		event->kind = EVENT_INTERRUPTED;
+		thread->job_stopped = signal != SIGTRAP;
+		thread_retry_broken_call(thread);
+		return true;
+	case PTRACE_EVENT_CLONE:
+	case PTRACE_EVENT_FORK:
+	case PTRACE_EVENT_VFORK:
+		return on_birth(thread, ptrace_event, event);
+	case PTRACE_EVENT_VFORK_DONE:
+		event->kind = EVENT_VFORK_DONE;
+		return true;
+	case PTRACE_EVENT_EXEC:
+		event->kind = EVENT_EXEC;
+		return true;
+	default:
+		break;
+	}
+	if (signal != SYSCALL_STOP)
+		return classify_signal(thread, signal, event);
+	regs = thread_regs(thread);
+	thread->in_syscall = !was_in_syscall;
+	event->kind = was_in_syscall ? EVENT_SYSCALL_RETURN : EVENT_SYSCALL_ENTRY;
+	event->syscall = regs ? (int)regs->orig_rax : -1;
+	return regs;
+}
+
+/* Whether the observer asked for a stop of this kind. */
+static bool is_wanted(struct thread *thread, const struct event *event)
+{
+	switch (event->kind) {
+	case EVENT_INTERRUPTED:
+		return thread->stop_wanted;
+	case EVENT_SYSCALL_ENTRY:
+	case EVENT_SYSCALL_RETURN:
+		return thread_reports_syscall(thread, event);
+	case EVENT_STEPPED:
+	case EVENT_HANDLER_ENTERED:
+		return thread_step_is_over(thread);
+	default:
+		return true;
+	}
+}
+
+static void on_stop(struct thread *thread, int wait_status)
+{
+	const struct target_observer *observer = &thread->process->target->observer;
+	struct run_hook *hook = thread->process->hook;
+	struct event event = { 0 };
+
+	thread_set_state(thread, THREAD_STOPPED);
+	thread->regs_valid = false;
+	if (wait_status >> 16 == PTRACE_EVENT_EXIT) {
+		on_exit_stop(thread);
+		return;
+	}
+	if (wait_status >> 16 == PTRACE_EVENT_STOP && trap_is_queued(thread)) {
+		/* The trap is reported before anything runs. */
+		thread_set_state(thread, THREAD_RUNNING);
+		ptrace_call(thread->restarted_with == RESTART_STEP ? PTRACE_SINGLESTEP
+		                                                   : PTRACE_CONT,
+		            thread->tid, 0, 0);
+		return;
+	}
+	if (!classify(thread, wait_status, &event) || (hook && hook->event(hook, thread, &event)) ||
+	    !is_wanted(thread, &event)) {
+		thread_proceed(thread);
+		return;
+	}
+	if (event.kind == EVENT_HANDLER_ENTERED)
+		event.kind = EVENT_STEPPED;
+	thread_set_stop_wanted(thread, false);
+	observer->event(observer->context, thread, &event);
+}
+
+/* False if @which, a tid or -1, had nothing to report. */
+static bool take_status(struct target *target, pid_t which)
+{
+	int wait_status;
+	pid_t tid = waitpid(which, &wait_status, WNOHANG | __WALL);
+	struct thread *thread;
+
+	if (tid <= 0)
+		return false;
+	if (!WIFSTOPPED(wait_status)) {
+		on_death(target, tid, wait_status);
+		return true;
+	}
+	thread = wait_status >> 16 == PTRACE_EVENT_EXEC ? on_exec(target, tid)
+	                                                : target_find_thread(target, tid);
+	if (thread)
+		on_stop(thread, wait_status);
+	else if (wait_status >> 16 == PTRACE_EVENT_STOP)
+		idmap_put(&target->newborns, (uint64_t)tid, target);
+	else /* it was dying or inside vfork when its process was let go */
+		ptrace_call(PTRACE_DETACH, tid, 0, 0);
+	return true;
+}
+
+/* Waiting for any child walks the kernel's whole list of tracees, and waiting for one does not.
+ * So ask by name for the threads that we expect. True if any had stopped.
+ */
+static bool take_expected(struct target *target)
+{
+	VEC(pid_t) tids = { 0 };
+	const struct thread *thread;
+	bool any = false;
+
+	TAILQ_FOREACH(thread, &target->stopping, stopping_link)
+		VEC_PUSH(&tids, thread->tid);
+	VEC_FOREACH(tid, &tids)
+		any |= take_status(target, *tid);
+	VEC_FREE(&tids);
+	return any;
+}
+
+bool target_poll(struct target *target, pid_t hint)
+{
+	if (hint > 0)
+		take_status(target, hint);
+	for (int round = 0; round < POLL_BATCH; round++)
+		if (!take_expected(target) && !take_status(target, -1))
+			return false;
+	return true;
+}

@@ -1,0 +1,159 @@
+#include "linux/step/disguise.h"
+
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/ucontext.h>
+
+#include "linux/process/inject.h"
+#include "linux/process/memory.h"
+#include "linux/process/procfs.h"
+#include "linux/process/registers.h"
+#include "linux/process/run.h"
+
+void trap_action_init(struct trap_action *action, struct process *process)
+{
+	struct proc_status status;
+
+	proc_status(process->pid, &status);
+	action->ignored = status.ignored & signal_bit(SIGTRAP);
+}
+
+bool trap_action_restore(const struct trap_action *action, struct thread *thread)
+{
+	return !action->ignored || thread_ignore_signal(thread, SIGTRAP) == 0;
+}
+
+void disguise_begin(struct disguise *disguise, const struct trap_action *action,
+                    struct thread *thread, struct restart *restart)
+{
+	if (!disguise->flag_known) {
+		disguise->own_flag = thread_regs(thread)->eflags & TRAP_FLAG;
+		disguise->flag_known = true;
+	}
+	/* A trap that the processor raised gets through mask and action alike. */
+	if (restart->signal != SIGTRAP || thread->siginfo.si_code > 0)
+		return;
+	if (disguise->unblocked) {
+		disguise->held = thread->siginfo;
+		disguise->holds_signal = true;
+	}
+	if (disguise->unblocked || action->ignored)
+		restart->signal = 0;
+}
+
+static void set_mask(const struct thread *thread, uint64_t mask)
+{
+	ptrace_call(PTRACE_SETSIGMASK, thread->tid, sizeof(mask), (uintptr_t)&mask);
+}
+
+void disguise_put_on(struct disguise *disguise, struct thread *thread)
+{
+	if (!disguise->mask_known)
+		ptrace_call(PTRACE_GETSIGMASK, thread->tid, sizeof(disguise->mask),
+		            (uintptr_t)&disguise->mask);
+	disguise->mask_known = true;
+	if (disguise->unblocked || !(disguise->mask & signal_bit(SIGTRAP)))
+		return;
+	set_mask(thread, disguise->mask & ~signal_bit(SIGTRAP));
+	disguise->unblocked = true;
+}
+
+void disguise_take_off(struct disguise *disguise, struct thread *thread)
+{
+	const struct user_regs_struct *regs = thread_regs(thread);
+
+	/* After stepping a popf, the kernel takes the flag that it sets for the program's own. */
+	if (regs && disguise->flag_known && !disguise->own_flag && regs->eflags & TRAP_FLAG) {
+		struct user_regs_struct native = *regs;
+
+		native.eflags &= ~TRAP_FLAG;
+		thread_set_regs(thread, &native);
+	}
+	if (disguise->unblocked)
+		set_mask(thread, disguise->mask);
+	if (disguise->holds_signal)
+		thread_return_signal(thread, &disguise->held);
+	disguise->unblocked = disguise->holds_signal = false;
+}
+
+void disguise_forget(struct disguise *disguise)
+{
+	disguise->flag_known = disguise->mask_known = false;
+}
+
+static void clear_stored_flag(const struct disguise *disguise, struct thread *thread,
+                              uint64_t address)
+{
+	struct memory *memory = thread->process->memory;
+	uint16_t flags;
+
+	if (disguise->own_flag || !memory_get(memory, address, &flags, sizeof(flags)) ||
+	    !(flags & TRAP_FLAG))
+		return;
+	flags &= (uint16_t)~TRAP_FLAG;
+	memory_write(memory, address, &flags, sizeof(flags));
+}
+
+void disguise_after_step(struct disguise *disguise, struct thread *thread, const struct insn *insn)
+{
+	if (insn->quirk == QUIRK_PUSHES_FLAGS)
+		clear_stored_flag(disguise, thread, thread_regs(thread)->rsp);
+	else if (insn->quirk == QUIRK_LOADS_FLAGS)
+		disguise->flag_known = false;
+}
+
+void disguise_after_handler_entry(struct disguise *disguise, struct thread *thread)
+{
+	/* The handler's third argument is the interrupted context. */
+	clear_stored_flag(disguise, thread,
+	                  thread_regs(thread)->rdx +
+	                          offsetof(ucontext_t, uc_mcontext.gregs[REG_EFL]));
+	disguise->unblocked = false;
+	disguise_forget(disguise);
+}
+
+void disguise_before_syscall(struct disguise *disguise, const struct trap_action *action,
+                             struct thread *thread)
+{
+	const struct user_regs_struct *regs = thread_regs(thread);
+	uint64_t handler = 0;
+
+	switch (regs ? regs->rax : NOT_A_SYSCALL) {
+	case SYS_rt_sigaction:
+		disguise->will_ignore =
+			regs->rsi &&
+			memory_get(thread->process->memory, regs->rsi, &handler, sizeof(handler)) &&
+			handler == (uintptr_t)SIG_IGN;
+		break;
+	case SYS_clone:
+	case SYS_clone3:
+	case SYS_fork:
+	case SYS_vfork:
+	case SYS_execve:
+	case SYS_execveat:
+		/* An ignored signal is inherited. */
+		trap_action_restore(action, thread);
+		break;
+	default:
+		break;
+	}
+}
+
+void disguise_after_syscall(struct disguise *disguise, struct trap_action *action,
+                            struct thread *thread)
+{
+	const struct user_regs_struct *regs = thread_regs(thread);
+	uint64_t ignore = (uintptr_t)SIG_IGN;
+
+	disguise_forget(disguise);
+	if (regs->orig_rax == SYS_rt_sigaction && (int)regs->rdi == SIGTRAP && regs->rax == 0) {
+		if (regs->rdx && action->ignored)
+			memory_write(thread->process->memory, regs->rdx, &ignore, sizeof(ignore));
+		if (regs->rsi)
+			action->ignored = disguise->will_ignore;
+	}
+	/* Changing the mask now would lose the temporary one of a call like epoll_pwait. A call
+	 * that is to restart needs no step before the signal arrives.
+	 */
+	thread_retry_broken_call(thread);
+}

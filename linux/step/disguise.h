@@ -1,0 +1,54 @@
+/* Keeps single-stepping from showing to the program.
+ *
+ * A step sets the trap flag and raises SIGTRAP. If that signal is blocked or ignored, the kernel
+ * unblocks it and resets its action. So it is unblocked while stepping, and everything is put
+ * back before the kernel or anyone else looks.
+ */
+#pragma once
+
+#include "linux/process/process.h"
+#include "trace/insn.h"
+
+/* For a process. */
+struct trap_action {
+	bool ignored; /* as far as the program knows */
+};
+
+/* For a thread. Starts zeroed. */
+struct disguise {
+	bool flag_known;
+	bool own_flag; /* the program has set the trap flag itself */
+	bool mask_known;
+	bool unblocked; /* we have taken SIGTRAP out of @mask */
+	uint64_t mask;
+	bool holds_signal;
+	siginfo_t held;   /* a SIGTRAP that should have stayed pending */
+	bool will_ignore; /* what the rt_sigaction under way asks for */
+};
+
+void trap_action_init(struct trap_action *action, struct process *process);
+
+/* Give the kernel the program's own action again, through the stopped @thread.
+ * False if that thread could not be used.
+ */
+bool trap_action_restore(const struct trap_action *action, struct thread *thread);
+
+/* At every restart. Drops a SIGTRAP from @restart that the program would not have received. */
+void disguise_begin(struct disguise *disguise, const struct trap_action *action,
+                    struct thread *thread, struct restart *restart);
+
+/* Prepare for a step, or put back the program's own flag and mask. */
+void disguise_put_on(struct disguise *disguise, struct thread *thread);
+void disguise_take_off(struct disguise *disguise, struct thread *thread);
+
+/* The thread is in its native state, which someone else may now change. */
+void disguise_forget(struct disguise *disguise);
+
+void disguise_after_step(struct disguise *disguise, struct thread *thread, const struct insn *insn);
+void disguise_after_handler_entry(struct disguise *disguise, struct thread *thread);
+
+/* Just before a syscall instruction, and at that call's return. */
+void disguise_before_syscall(struct disguise *disguise, const struct trap_action *action,
+                             struct thread *thread);
+void disguise_after_syscall(struct disguise *disguise, struct trap_action *action,
+                            struct thread *thread);

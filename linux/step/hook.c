@@ -1,0 +1,297 @@
+/* Drives a thread one instruction at a time. System calls are not stepped but run from their
+ * entry stop to their return stop, so that the kernel sees only native state.
+ */
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "linux/process/registers.h"
+#include "linux/process/run.h"
+#include "linux/step/stepper.h"
+
+#define STEPS_PER_TURN 1000
+
+struct walker *walker_add(struct thread *thread)
+{
+	struct walker *walker = xcalloc(1, sizeof(*walker));
+
+	walker->thread = thread;
+	thread->hook_state = walker;
+	return walker;
+}
+
+static void stop_waiting(struct stepper *stepper, struct walker *walker)
+{
+	if (walker->waiting)
+		TAILQ_REMOVE(&stepper->waiting, walker, link);
+	walker->waiting = false;
+}
+
+static void end_turn(struct stepper *stepper, const struct walker *walker)
+{
+	if (stepper->turn != walker)
+		return;
+	stepper->turn = NULL;
+	if (!TAILQ_EMPTY(&stepper->waiting) && !stepper->process->dying)
+		thread_proceed(TAILQ_FIRST(&stepper->waiting)->thread);
+}
+
+void walker_remove(struct stepper *stepper, struct walker *walker)
+{
+	walker_log_stop(walker);
+	stop_waiting(stepper, walker);
+	end_turn(stepper, walker);
+	if (walker->own)
+		walker->own->walker = NULL;
+	walker->thread->hook_state = NULL;
+	free(walker);
+}
+
+void stepper_wake(struct stepper *stepper)
+{
+	VEC(struct thread *) threads = { 0 };
+	const struct walker *walker;
+
+	TAILQ_FOREACH(walker, &stepper->waiting, link)
+		VEC_PUSH(&threads, walker->thread);
+	VEC_FOREACH(thread, &threads)
+		if ((*thread)->state == THREAD_HELD && !stepper->process->dying)
+			thread_proceed(*thread);
+	VEC_FREE(&threads);
+}
+
+static bool has_room(const struct stepper *stepper, const struct walker *walker)
+{
+	const struct step_tracer *tracer;
+
+	if (walker->own)
+		return lane_has_room(&walker->own->lane);
+	for (size_t position = 0; (tracer = idmap_next(&stepper->cpus, &position));)
+		if (!lane_has_room(&tracer->lane))
+			return false;
+	return true;
+}
+
+static bool take_turn(struct stepper *stepper, struct walker *walker)
+{
+	if (stepper->turn == walker && ++stepper->turn_steps >= STEPS_PER_TURN)
+		end_turn(stepper, walker);
+	if (!stepper->turn) {
+		stepper->turn = walker;
+		stepper->turn_steps = 0;
+	}
+	return stepper->turn == walker;
+}
+
+static bool must_wait(struct stepper *stepper, struct walker *walker)
+{
+	if (walker->thread->stop_wanted || walker->thread->deliver)
+		return false;
+	if (!has_room(stepper, walker))
+		return true;
+	return !walker->own && walker->insn.kind != INSN_KERNEL_ENTRY &&
+	       !take_turn(stepper, walker);
+}
+
+static bool handler_would_run(const struct thread *thread, int signal)
+{
+	struct proc_status status;
+
+	return signal && proc_status(thread->tid, &status) == 0 &&
+	       status.caught & ~status.blocked & signal_bit(signal);
+}
+
+static enum restart_kind aim(struct stepper *stepper, struct walker *walker, int signal)
+{
+	struct thread *thread = walker->thread;
+
+	walker->aim = AIM_NOTHING;
+	walker->insn = (struct insn){ .ip = thread_pc(thread) };
+	if (handler_would_run(thread, signal)) {
+		/* The kernel builds the frame and stops before the handler, with no trap. */
+		disguise_take_off(&walker->disguise, thread);
+		walker->aim = AIM_HANDLER;
+		return RESTART_STEP;
+	}
+	/* A call that starts over is still the same call, and is in the trace already. */
+	if (regs_will_restart(thread_regs(thread)))
+		return RESTART_SYSCALL;
+	walker->insn = fetch_insn(thread, walker->insn.ip);
+	if (must_wait(stepper, walker)) {
+		walker->waiting = true;
+		TAILQ_INSERT_TAIL(&stepper->waiting, walker, link);
+		return RESTART_HOLD;
+	}
+	if (walker->insn.kind != INSN_KERNEL_ENTRY) {
+		disguise_put_on(&walker->disguise, thread);
+		walker->aim = AIM_STEP;
+		return RESTART_STEP;
+	}
+	disguise_take_off(&walker->disguise, thread);
+	if (walker->insn.quirk == QUIRK_NONE)
+		disguise_before_syscall(&walker->disguise, &stepper->trap_action, thread);
+	walker->aim = AIM_KERNEL;
+	return RESTART_SYSCALL;
+}
+
+static void on_restart(struct run_hook *hook, struct thread *thread, struct restart *restart)
+{
+	struct stepper *stepper = CONTAINER_OF(hook, struct stepper, hook);
+	struct walker *walker = thread->hook_state;
+
+	if (!walker && stepper->cpus.count)
+		walker = walker_add(thread);
+	if (!walker)
+		return;
+	stop_waiting(stepper, walker);
+	if (thread->in_syscall || !thread_regs(thread)) {
+		restart->kind = RESTART_SYSCALL;
+	} else {
+		disguise_begin(&walker->disguise, &stepper->trap_action, thread, restart);
+		restart->kind = aim(stepper, walker, restart->signal);
+		walker->signal = restart->signal;
+	}
+	if (restart->kind == RESTART_SYSCALL)
+		end_turn(stepper, walker);
+}
+
+static bool may_have_mapped_code(const struct user_regs_struct *regs)
+{
+	switch (regs->orig_rax) {
+	case SYS_mmap:
+	case SYS_mprotect:
+	case SYS_pkey_mprotect:
+		return regs->rdx & PROT_EXEC;
+	default:
+		return regs->orig_rax == SYS_mremap || regs->orig_rax == SYS_shmat;
+	}
+}
+
+static void on_syscall_entry(struct stepper *stepper, struct walker *walker, int syscall,
+                             uint64_t pc)
+{
+	bool native = walker->insn.quirk == QUIRK_NONE;
+
+	if (walker->aim != AIM_KERNEL)
+		return;
+	walker->aim = AIM_NOTHING;
+	if (pc != insn_end(&walker->insn))
+		walker_log_gap(stepper, walker, pc);
+	else if (native && syscall == SYS_rt_sigreturn)
+		walker->aim = AIM_SIGRETURN;
+	else
+		walker_log_kernel_entry(stepper, walker, native ? syscall : -1);
+}
+
+static void on_syscall_return(struct stepper *stepper, struct walker *walker, uint64_t pc)
+{
+	struct thread *thread = walker->thread;
+
+	if (walker->aim == AIM_SIGRETURN)
+		walker_log_sigreturn(stepper, walker, pc);
+	if (may_have_mapped_code(thread_regs(thread)))
+		code_map_refresh(stepper->code, thread->tid);
+	disguise_after_syscall(&walker->disguise, &stepper->trap_action, thread);
+	walker->aim = AIM_NOTHING;
+}
+
+static void account(struct stepper *stepper, struct walker *walker, const struct event *event)
+{
+	struct thread *thread = walker->thread;
+	uint64_t pc = thread_pc(thread);
+	bool stepped = event->kind == EVENT_STEPPED || event->kind == EVENT_WATCHPOINT;
+
+	if (event->kind == EVENT_SYSCALL_ENTRY) {
+		on_syscall_entry(stepper, walker, event->syscall, pc);
+		return;
+	}
+	if (event->kind == EVENT_SYSCALL_RETURN) {
+		on_syscall_return(stepper, walker, pc);
+	} else if (event->kind == EVENT_HANDLER_ENTERED) {
+		walker_log_handler(stepper, walker, walker->signal, pc);
+		disguise_after_handler_entry(&walker->disguise, thread);
+	} else if (walker->aim == AIM_STEP && (stepped || pc != walker->insn.ip)) {
+		walker_log_step(stepper, walker, pc);
+		disguise_after_step(&walker->disguise, thread, &walker->insn);
+	} else if (walker->aim == AIM_KERNEL && pc == insn_end(&walker->insn)) {
+		walker_log_kernel_entry(stepper, walker, -1);
+	} else if (walker->aim != AIM_NOTHING && pc != walker->insn.ip) {
+		walker_log_gap(stepper, walker, pc);
+	}
+	walker->aim = AIM_NOTHING;
+}
+
+/* Whether the stop is only our doing. If it also ends the debugger's step, it becomes that. */
+static bool is_our_own(struct walker *walker, struct event *event, bool own_flag)
+{
+	struct thread *thread = walker->thread;
+
+	switch (event->kind) {
+	case EVENT_SYSCALL_ENTRY:
+		return !thread_reports_syscall(thread, event);
+	case EVENT_SYSCALL_RETURN:
+		if (thread_reports_syscall(thread, event))
+			return false;
+		if (!thread_step_is_over(thread) || !thread_regs(thread) ||
+		    regs_will_restart(thread_regs(thread)))
+			return true;
+		event->kind = EVENT_STEPPED;
+		return false;
+	case EVENT_STEPPED:
+		if (!own_flag || thread->resume.step)
+			return !thread_step_is_over(thread);
+		*event = (struct event){ .kind = EVENT_SIGNAL, .signal = SIGTRAP };
+		return false;
+	case EVENT_HANDLER_ENTERED:
+		return !thread_step_is_over(thread);
+	case EVENT_SIGNAL:
+		/* It arrived only because we unblocked it; the next restart holds it back. */
+		if (event->signal != SIGTRAP || !walker->disguise.unblocked ||
+		    thread->siginfo.si_code > 0)
+			return false;
+		thread->deliver = SIGTRAP;
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool on_event(struct run_hook *hook, struct thread *thread, struct event *event)
+{
+	struct stepper *stepper = CONTAINER_OF(hook, struct stepper, hook);
+	struct walker *walker = thread->hook_state;
+	bool own_flag;
+
+	if (!walker)
+		return false;
+	/* It was killed since it stopped, and its exit comes next. */
+	if (!thread_regs(thread))
+		return event->kind == EVENT_STEPPED;
+	own_flag = walker->disguise.own_flag;
+	account(stepper, walker, event);
+	if (is_our_own(walker, event, own_flag))
+		return true;
+	disguise_take_off(&walker->disguise, thread);
+	disguise_forget(&walker->disguise);
+	walker_log_stop(walker);
+	end_turn(stepper, walker);
+	return false;
+}
+
+static void on_forget(struct run_hook *hook, struct thread *thread)
+{
+	struct stepper *stepper = CONTAINER_OF(hook, struct stepper, hook);
+	struct walker *walker = thread->hook_state;
+
+	if (!walker)
+		return;
+	/* SIGKILL can overtake the trap of an instruction that did run. */
+	if (walker->aim == AIM_STEP && thread_regs(thread) && thread_pc(thread) != walker->insn.ip)
+		walker_log_step(stepper, walker, thread_pc(thread));
+	walker_remove(stepper, walker);
+}
+
+void stepper_hook(struct stepper *stepper)
+{
+	stepper->hook = (struct run_hook){ on_restart, on_event, on_forget };
+	stepper->process->hook = &stepper->hook;
+}

@@ -1,0 +1,194 @@
+#include "packets/frame.h"
+
+#include <emmintrin.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#define ESCAPE '}'
+#define ESCAPE_XOR 0x20
+#define SMALLEST_COMPRESSED 512
+#define LANES sizeof(__m128i)
+
+static __m128i load_lanes(const uint8_t *bytes)
+{
+	return _mm_loadu_si128((const __m128i_u *)bytes);
+}
+
+static uint8_t checksum(const uint8_t *bytes, size_t size)
+{
+	__m128i sums = _mm_setzero_si128();
+	uint8_t lanes[LANES], sum = 0;
+	size_t at = 0;
+
+	for (; size - at >= LANES; at += LANES)
+		sums = _mm_add_epi8(sums, load_lanes(bytes + at));
+	memcpy(lanes, &sums, LANES);
+	for (size_t lane = 0; lane < LANES; lane++)
+		sum += lanes[lane];
+	for (; at < size; at++)
+		sum += bytes[at];
+	return sum;
+}
+
+static enum frame_kind need_more(struct frame_reader *reader)
+{
+	buf_drop_front(&reader->input, reader->position);
+	reader->position = 0;
+	return FRAME_NONE;
+}
+
+static enum frame_kind read_packet(struct frame_reader *reader, struct buf *payload)
+{
+	const uint8_t *body = reader->input.data + reader->position + 1;
+	size_t size = reader->input.size - reader->position - 1;
+	const uint8_t *hash = memchr(body + reader->scanned, '#', size - reader->scanned);
+	size_t length = hash ? (size_t)(hash - body) : size;
+	const uint8_t *restart = memrchr(body + reader->scanned, '$', length - reader->scanned);
+	char expected[3];
+	bool overlong;
+
+	/* A second '$' abandons the packet before it. */
+	if (restart) {
+		size_t skipped = (size_t)(restart - body) + 1;
+
+		reader->position += skipped;
+		reader->overlong = false;
+		body += skipped;
+		size -= skipped;
+		length -= skipped;
+	}
+	reader->scanned = length;
+	if (!hash && length > PACKET_LIMIT) {
+		reader->overlong = true;
+		reader->scanned = 0;
+		buf_truncate(&reader->input, reader->position + 1);
+	}
+	if (!hash || size - length < 3)
+		return need_more(reader);
+
+	overlong = reader->overlong || length > PACKET_LIMIT;
+	reader->position += length + 4;
+	reader->scanned = 0;
+	reader->overlong = false;
+	if (overlong)
+		return FRAME_TOO_LONG;
+	buf_truncate(payload, 0);
+	buf_add(payload, body, length);
+	snprintf(expected, sizeof(expected), "%02x", checksum(body, length));
+	return strncasecmp(expected, (const char *)hash + 1, 2) == 0 ? FRAME_PACKET
+	                                                             : FRAME_BAD_CHECKSUM;
+}
+
+enum frame_kind frame_next(struct frame_reader *reader, struct buf *payload)
+{
+	while (reader->position < reader->input.size) {
+		uint8_t byte = reader->input.data[reader->position];
+
+		if (byte == '$')
+			return read_packet(reader, payload);
+		reader->position++;
+		if (byte == 0x03)
+			return FRAME_INTERRUPT;
+		if (byte == '-')
+			return FRAME_RESEND;
+	}
+	return need_more(reader);
+}
+
+void frame_add(struct buf *out, char lead, const void *payload, size_t size)
+{
+	uint8_t sum = checksum(payload, size);
+
+	buf_add_byte(out, (uint8_t)lead);
+	buf_add(out, payload, size);
+	buf_add_byte(out, '#');
+	buf_add_hex(out, &sum, 1);
+}
+
+/* How many of the next 16 bytes come before one that needs escaping. */
+static size_t plain_run(__m128i lanes)
+{
+	__m128i special = _mm_or_si128(_mm_or_si128(_mm_cmpeq_epi8(lanes, _mm_set1_epi8('#')),
+	                                            _mm_cmpeq_epi8(lanes, _mm_set1_epi8('$'))),
+	                               _mm_or_si128(_mm_cmpeq_epi8(lanes, _mm_set1_epi8('*')),
+	                                            _mm_cmpeq_epi8(lanes, _mm_set1_epi8(ESCAPE))));
+
+	return (size_t)__builtin_ctz((unsigned)_mm_movemask_epi8(special) | 1U << LANES);
+}
+
+void frame_escape(struct buf *out, const void *bytes, size_t size)
+{
+	uint8_t *start = buf_reserve(out, 2 * size), *next = start;
+	const uint8_t *in = bytes;
+
+	for (size_t at = 0; at < size;) {
+		if (size - at >= LANES) {
+			size_t run = plain_run(load_lanes(in + at));
+
+			memcpy(next, in + at, LANES);
+			next += run;
+			at += run;
+			if (run == LANES)
+				continue;
+		}
+		if (in[at] == '#' || in[at] == '$' || in[at] == '*' || in[at] == ESCAPE) {
+			*next++ = ESCAPE;
+			*next++ = in[at++] ^ ESCAPE_XOR;
+		} else {
+			*next++ = in[at++];
+		}
+	}
+	buf_commit(out, (size_t)(next - start));
+}
+
+int frame_unescape(struct buf *out, const void *bytes, size_t size)
+{
+	for (const uint8_t *in = bytes; size;) {
+		const uint8_t *escape = memchr(in, ESCAPE, size);
+		size_t run = escape ? (size_t)(escape - in) : size;
+
+		buf_add(out, in, run);
+		if (!escape)
+			break;
+		if (size - run < 2)
+			return -EBADMSG;
+		buf_add_byte(out, escape[1] ^ ESCAPE_XOR);
+		in += run + 2;
+		size -= run + 2;
+	}
+	return 0;
+}
+
+/* False if the result would not be smaller by an eighth. */
+static bool deflate_raw(struct buf *out, const void *bytes, size_t size)
+{
+	z_stream stream = { .next_in = bytes, .avail_in = (uInt)size };
+	bool finished;
+
+	if (size > UINT32_MAX ||
+	    deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, -15, 8, Z_DEFAULT_STRATEGY) != Z_OK)
+		return false;
+	stream.avail_out = (uInt)(size - size / 8);
+	stream.next_out = buf_reserve(out, stream.avail_out);
+	finished = deflate(&stream, Z_FINISH) == Z_STREAM_END;
+	buf_commit(out, stream.total_out);
+	deflateEnd(&stream);
+	return finished;
+}
+
+void frame_compress(struct buf *out, const void *payload, size_t size)
+{
+	struct buf deflated = { 0 };
+
+	if (size >= SMALLEST_COMPRESSED && deflate_raw(&deflated, payload, size)) {
+		buf_printf(out, "C%zu:", size);
+		frame_escape(out, deflated.data, deflated.size);
+	} else {
+		buf_add_byte(out, 'N');
+		buf_add(out, payload, size);
+	}
+	buf_free(&deflated);
+}

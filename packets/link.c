@@ -1,0 +1,126 @@
+#include "packets/link.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "support/file.h"
+#include "support/log.h"
+#include "support/text.h"
+
+#define READ_SIZE (256 * KIB)
+#define LOGGED_BYTES 400
+
+static void log_packet(const char *direction, const void *payload, size_t size)
+{
+	char text[4 * LOGGED_BYTES + 1];
+
+	if (!log_debugging())
+		return;
+	text_escape(text, payload, min_u64(size, LOGGED_BYTES));
+	if (size > LOGGED_BYTES)
+		log_debug("%s %s... (%zu bytes)", direction, text, size);
+	else
+		log_debug("%s %s", direction, text);
+}
+
+void link_init(struct link *link, int in_fd, int out_fd)
+{
+	*link = (struct link){ .in_fd = in_fd, .out_fd = out_fd, .acknowledges = true };
+}
+
+void link_close(struct link *link)
+{
+	if (link->out_fd == link->in_fd)
+		link->out_fd = -1;
+	close_fd(&link->in_fd);
+	close_fd(&link->out_fd);
+	buf_free(&link->reader.input);
+	buf_free(&link->output);
+	buf_free(&link->last_sent);
+}
+
+int link_fill(struct link *link)
+{
+	ssize_t got = read(link->in_fd, buf_reserve(&link->reader.input, READ_SIZE), READ_SIZE);
+
+	if (got < 0)
+		return errno == EAGAIN || errno == EINTR ? 0 : -errno;
+	buf_commit(&link->reader.input, (size_t)got);
+	return got ? 0 : -ECONNRESET;
+}
+
+enum frame_kind link_next(struct link *link, struct buf *payload)
+{
+	for (;;) {
+		enum frame_kind kind = frame_next(&link->reader, payload);
+
+		/* Without acknowledgements nothing can be resent, and peers may skip the sum. */
+		if (kind == FRAME_BAD_CHECKSUM && !link->acknowledges)
+			kind = FRAME_PACKET;
+		if (kind == FRAME_BAD_CHECKSUM) {
+			buf_add_byte(&link->output, '-');
+			continue;
+		}
+		if (kind == FRAME_RESEND) {
+			if (link->acknowledges && !link_backlog(link))
+				buf_add(&link->output, link->last_sent.data, link->last_sent.size);
+			continue;
+		}
+		if (link->acknowledges && (kind == FRAME_PACKET || kind == FRAME_TOO_LONG))
+			buf_add_byte(&link->output, '+');
+		if (kind == FRAME_PACKET)
+			log_packet("<-", buf_string(payload), payload->size);
+		else if (kind == FRAME_INTERRUPT)
+			log_debug("<- interrupt");
+		return kind;
+	}
+}
+
+void link_send(struct link *link, const void *payload, size_t size)
+{
+	size_t start = link->output.size;
+
+	log_packet("->", payload, size);
+	if (link->compresses) {
+		struct buf compressed = { 0 };
+
+		frame_compress(&compressed, payload, size);
+		frame_add(&link->output, '$', compressed.data, compressed.size);
+		buf_free(&compressed);
+	} else {
+		frame_add(&link->output, '$', payload, size);
+	}
+	if (link->acknowledges) {
+		buf_truncate(&link->last_sent, 0);
+		buf_add(&link->last_sent, link->output.data + start, link->output.size - start);
+	}
+}
+
+void link_notify(struct link *link, const void *payload, size_t size)
+{
+	log_packet("-> %", payload, size);
+	frame_add(&link->output, '%', payload, size);
+}
+
+void link_interrupt(struct link *link)
+{
+	buf_add_byte(&link->output, 0x03);
+}
+
+int link_flush(struct link *link)
+{
+	while (link_backlog(link)) {
+		ssize_t written =
+			write(link->out_fd, link->output.data + link->sent, link_backlog(link));
+
+		if (written >= 0)
+			link->sent += (size_t)written;
+		else if (errno != EINTR)
+			return errno == EAGAIN ? 0 : -errno;
+	}
+	link->sent = 0;
+	if (link->output.capacity > PACKET_LIMIT)
+		buf_free(&link->output);
+	buf_truncate(&link->output, 0);
+	return 0;
+}

@@ -1,0 +1,46 @@
+/* One connection that carries packets: buffering, acknowledgements and compression. */
+#pragma once
+
+#include "packets/frame.h"
+
+struct link {
+	int in_fd; /* owned; may equal @out_fd */
+	int out_fd;
+	bool acknowledges;
+	bool compresses;
+	struct frame_reader reader;
+	struct buf output;
+	size_t sent;          /* how much of @output has gone */
+	struct buf last_sent; /* kept for a resend, while @acknowledges */
+};
+
+/* Takes over both descriptors. They may be blocking or not. */
+void link_init(struct link *link, int in_fd, int out_fd);
+void link_close(struct link *link);
+
+/* Read once. Returns 0, also if there was nothing; -ECONNRESET at the end; or another errno. */
+int link_fill(struct link *link);
+
+/* The next complete frame: FRAME_NONE, FRAME_PACKET, FRAME_TOO_LONG or FRAME_INTERRUPT. */
+enum frame_kind link_next(struct link *link, struct buf *payload);
+
+/* Queue a packet or a notification. @payload is already escaped. */
+void link_send(struct link *link, const void *payload, size_t size);
+void link_notify(struct link *link, const void *payload, size_t size);
+
+/* Queue the byte that interrupts a waiting peer. */
+void link_interrupt(struct link *link);
+
+/* Write what the peer will take. Returns 0 or a negative errno. */
+int link_flush(struct link *link);
+
+static inline size_t link_backlog(const struct link *link)
+{
+	return link->output.size - link->sent;
+}
+
+/* Bytes received and not yet taken by link_next(). */
+static inline size_t link_unread(const struct link *link)
+{
+	return link->reader.input.size - link->reader.position;
+}

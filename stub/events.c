@@ -1,0 +1,240 @@
+/* Decides what becomes of each event: dealt with here, or queued for the debugger. */
+#include <sys/wait.h>
+
+#include "linux/process/memory.h"
+#include "linux/process/registers.h"
+#include "linux/process/run.h"
+#include "stub/bytecode.h"
+#include "stub/inferiors.h"
+#include "stub/register_set.h"
+#include "support/log.h"
+
+static bool read_program_memory(void *thread, uint64_t address, void *out, size_t size)
+{
+	return memory_get(((struct thread *)thread)->process->memory, address, out, size);
+}
+
+static bool read_program_register(void *thread, unsigned number, uint64_t *value)
+{
+	struct register_file file = { .thread = thread };
+	struct buf bytes = { 0 };
+	bool readable = register_read(&file, number, &bytes) == 0;
+
+	*value = 0;
+	if (readable)
+		memcpy(value, bytes.data, min_u64(bytes.size, sizeof(*value)));
+	buf_free(&bytes);
+	register_file_free(&file);
+	return readable;
+}
+
+/* True unless there are conditions and each is known to be false. */
+static bool condition_holds(struct thread *thread)
+{
+	const struct conditions *conditions =
+		idmap_get(&inferior_of(thread->process)->conditions, thread_pc(thread));
+	struct bytecode_machine machine = { read_program_memory, read_program_register, thread };
+	uint64_t result;
+
+	if (!conditions)
+		return true;
+	VEC_FOREACH(code, conditions)
+		if (bytecode_run(code->data, code->size, &machine, &result) < 0 || result)
+			return true;
+	return false;
+}
+
+static bool catches(const struct inferior *inferior, int syscall)
+{
+	VEC_FOREACH(caught, &inferior->caught_syscalls)
+		if (*caught == syscall)
+			return inferior->catches_syscalls;
+	return inferior->catches_syscalls && !inferior->caught_syscalls.count;
+}
+
+static bool wants_syscall(void *context, const struct thread *thread, int syscall)
+{
+	const struct control *control = context;
+
+	return control->stepping_over == task_of(thread) ||
+	       catches(inferior_of(thread->process), syscall);
+}
+
+static bool on_signal(struct control *control, struct task *task, int signal)
+{
+	struct thread *thread = task->thread;
+
+	collector_signalled(control->collector, thread);
+	/* A debugger that is stepping has to know that a handler is about to run. */
+	if (inferior_of(thread->process)->debugged &&
+	    (task->resume.step || !(control->preferences.passed_signals & signal_bit(signal))))
+		return true;
+	thread_give_signal(thread, signal);
+	return false;
+}
+
+static void on_clone(struct control *control, struct task *parent, struct thread *thread)
+{
+	bool debugged = inferior_of(thread->process)->debugged;
+	struct task *task = task_add(thread);
+	struct error error;
+
+	task->wants_run =
+		parent->wants_run || (control->preferences.non_stop && parent->stop_requested);
+	if (collector_thread_born(control->collector, parent->thread, thread, &error) < 0 &&
+	    debugged) {
+		task->trace_failure = xstrdup(error.text);
+		task_queue_stop(control, task, (struct stop){ .kind = STOP_TRACE_FAILED });
+	} else if (debugged && control->preferences.reports_threads) {
+		task_queue_stop(control, task, (struct stop){ .kind = STOP_THREAD_CREATED });
+	}
+	task_update(control, task);
+}
+
+static bool on_fork(struct control *control, const struct inferior *parent, struct process *process,
+                    bool wanted)
+{
+	struct inferior *child = inferior_add(process);
+
+	if (!parent->debugged || !wanted) {
+		inferior_release_child(control, child);
+		return false;
+	}
+	child->hidden = true;
+	task_of(TAILQ_FIRST(&process->threads))->stop.kind = STOP_NONE;
+	child->catches_syscalls = parent->catches_syscalls;
+	VEC_FOREACH(caught, &parent->caught_syscalls)
+		VEC_PUSH(&child->caught_syscalls, *caught);
+	return true;
+}
+
+static bool on_exec(struct control *control, struct thread *thread)
+{
+	struct inferior *inferior = inferior_of(thread->process);
+
+	inferior_clear_conditions(inferior);
+	idmap_free(&inferior->allocations);
+	inferior->tls = (struct tls_symbols){ 0 };
+	collector_execed(control->collector, thread);
+	if (!inferior->debugged || !thread_is_32_bit(thread))
+		return inferior->debugged;
+	log_message("process %d now runs a 32-bit program, which ptstub cannot debug; it runs on",
+	            thread->tid);
+	return false;
+}
+
+/* True if the debugger is to hear of it. */
+static bool handle(struct control *control, struct task *task, const struct event *event)
+{
+	const struct preferences *preferences = &control->preferences;
+	struct thread *thread = task->thread;
+	const struct inferior *inferior = inferior_of(thread->process);
+	bool stepped_over = task_end_step_over(control, task);
+
+	switch (event->kind) {
+	case EVENT_SIGNAL:
+		return on_signal(control, task, event->signal);
+	case EVENT_STEPPED:
+		return !stepped_over || task->resume.step;
+	case EVENT_BREAKPOINT:
+		if (condition_holds(thread))
+			return true;
+		task_queue_step_over(control, task);
+		return false;
+	case EVENT_HARDWARE_BREAKPOINT:
+		return condition_holds(thread);
+	case EVENT_WATCHPOINT:
+		return true;
+	case EVENT_SYSCALL_ENTRY:
+	case EVENT_SYSCALL_RETURN:
+		return catches(inferior, event->syscall);
+	case EVENT_CLONE:
+		on_clone(control, task, event->child);
+		return false;
+	case EVENT_FORK:
+		return on_fork(control, inferior, event->child->process,
+		               preferences->reports_forks);
+	case EVENT_VFORK:
+		return on_fork(control, inferior, event->child->process,
+		               preferences->reports_vforks);
+	case EVENT_VFORK_DONE:
+		breakpoint_lift_all(thread->process->memory, false);
+		return inferior->debugged && preferences->reports_vforks;
+	case EVENT_EXEC:
+		return on_exec(control, thread);
+	default:
+		return false;
+	}
+}
+
+static void on_event(void *context, struct thread *thread, const struct event *event)
+{
+	struct control *control = context;
+	struct task *task = task_of(thread);
+	struct stop stop = { .kind = STOP_EVENT, .event = *event };
+
+	if (handle(control, task, event)) {
+		stop.child = event->child ? event->child->tid : 0;
+		stop.event.child = NULL;
+		task_queue_stop(control, task, stop);
+	} else if (task->stop_requested) {
+		task_queue_stop(control, task, (struct stop){ .kind = task->requested_kind });
+	} else {
+		task_update(control, task);
+	}
+}
+
+static void on_thread_exited(void *context, struct thread *thread, int wait_status)
+{
+	struct control *control = context;
+	struct process *process = thread->process;
+	struct task *task = task_of(thread);
+
+	task_end_step_over(control, task);
+	task_release_unreported_child(control, task);
+	collector_thread_exited(control->collector, thread);
+	if (process_is_visible(process)) {
+		control->maybe_none_resumed |= task->wants_run || task->stop_requested;
+		if (control->preferences.reports_threads && !process->dying)
+			control_queue_stop(control, (struct stop){ .kind = STOP_THREAD_EXITED,
+			                                           .pid = process->pid,
+			                                           .tid = thread->tid,
+			                                           .wait_status = wait_status });
+	}
+	task_free(control, task);
+}
+
+static void announce_exit(int wait_status)
+{
+	log_plain("%s", "");
+	if (WIFEXITED(wait_status))
+		log_plain("Child exited with status %d", WEXITSTATUS(wait_status));
+	else
+		log_plain("Child terminated with signal = 0x%x (%s)",
+		          (unsigned)WTERMSIG(wait_status),
+		          format_signal(WTERMSIG(wait_status)).text);
+}
+
+static void on_process_exited(void *context, struct process *process, int wait_status)
+{
+	struct control *control = context;
+	struct inferior *inferior = inferior_of(process);
+
+	collector_process_ended(control->collector, process, &wait_status);
+	if (control->announces_exits && !inferior->hidden)
+		announce_exit(wait_status);
+	if (process_is_visible(process) && control->attended) {
+		control_queue_stop(control, (struct stop){ .kind = STOP_PROCESS_EXITED,
+		                                           .pid = process->pid,
+		                                           .wait_status = wait_status });
+		control->maybe_none_resumed = false;
+	}
+	inferior_free(control, inferior);
+}
+
+const struct target_observer control_observer = {
+	.event = on_event,
+	.wants_syscall = wants_syscall,
+	.thread_exited = on_thread_exited,
+	.process_exited = on_process_exited,
+};

@@ -1,0 +1,54 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "stub/check.h"
+#include "stub/server.h"
+#include "support/file.h"
+#include "support/log.h"
+
+static int start_logging(const struct options *options, struct error *error)
+{
+	int fd = STDERR_FILENO;
+
+	if (options->debug_file)
+		fd = open(options->debug_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return fail_errno(error, errno, "cannot write %s", options->debug_file);
+	if (options->debug || options->debug_file)
+		log_set_debug(fd);
+	return 0;
+}
+
+static int serve(const struct options *options)
+{
+	struct error error;
+
+	if (options->setsid)
+		setsid();
+	raise_file_limit();
+	if (start_logging(options, &error) == 0 && server_run(options, &error) == 0)
+		return 0;
+	log_message("%s", error.text);
+	return 1;
+}
+
+int main(UNUSED int count, char **arguments)
+{
+	struct options options;
+	struct error error;
+	int status;
+
+	reserve_standard_fds();
+	status = options_parse(&options, arguments, &error);
+	if (status < 0)
+		log_message("%s (see ptstub --help)", error.text);
+	if (status != 0)
+		status = status < 0;
+	else if (options.check)
+		status = check_engines(options.engine, options.json);
+	else
+		status = serve(&options);
+	options_free(&options);
+	return status;
+}

@@ -1,0 +1,283 @@
+#include "stub/options.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+
+static const char usage[] =
+	"Usage: ptstub [OPTIONS] COMM PROGRAM [ARG...]\n"
+	"       ptstub [OPTIONS] --attach COMM PID\n"
+	"       ptstub [OPTIONS] --multi COMM\n"
+	"       ptstub gdbserver --fd=N [OPTIONS]\n"
+	"       ptstub --check [--json]\n"
+	"Serve a program to GDB, LLDB or ptscope, and record its branches as Intel PT.\n"
+	"\n"
+	"COMM is HOST:PORT, [V6]:PORT or :PORT on loopback (port 0 picks a free one),\n"
+	"unix:PATH, or - for standard input and output.\n"
+	"\n"
+	"Tracing:\n"
+	"  --engine=ENGINE      auto (the default), hardware or step\n"
+	"  --record             trace the program at once and let it run, with no client\n"
+	"  --buffer=SIZE        trace to keep for each thread with --record (default 1M)\n"
+	"  --check              say which engines work here, and how to allow the others\n"
+	"  --json               with --check, print JSON\n"
+	"\n"
+	"Serving:\n"
+	"  --attach             debug the running process PID\n"
+	"  --multi              start with no program, and stay when the programs have ended\n"
+	"  --once               end when the first client leaves\n"
+	"  --fd=N               use the connected socket N in place of COMM\n"
+	"  --defer              launch PROGRAM when the client asks, as 'ptscope run' does\n"
+	"  --wrapper WORD... -- launch through a command, such as env\n"
+	"  --no-disable-randomization\n"
+	"                       keep address randomization on, as --record does\n"
+	"  --disable-packet=LIST\n"
+	"                       refuse vCont, qC, qfThreadInfo, Tthread, T or threads\n"
+	"  --debug              log every packet\n"
+	"  --debug-file=FILE    log there instead of to standard error\n"
+	"  --help, --version\n"
+	"\n"
+	"Examples:\n"
+	"  ptstub :1234 ./app               then in GDB:  target remote :1234\n"
+	"                                   or in LLDB:   gdb-remote 1234\n"
+	"  ptstub --record :1234 ./server   later:        ptscope pull :1234\n"
+	"  LLDB_DEBUGSERVER_PATH=$(command -v ptstub) lldb ./app\n";
+
+#define FLAG(name, member, value)                             \
+	{                                                     \
+		name, offsetof(struct options, member), value \
+	}
+
+static const struct {
+	const char *name;
+	size_t offset;
+	bool value;
+} flags[] = {
+	FLAG("--multi", multi, true),
+	FLAG("--once", once, true),
+	FLAG("--check", check, true),
+	FLAG("--json", json, true),
+	FLAG("--defer", defer, true),
+	FLAG("--record", record, true),
+	FLAG("--setsid", setsid, true),
+	FLAG("--debug", debug, true),
+	FLAG("--remote-debug", debug, true),
+	FLAG("--disable-randomization", randomize, false),
+	FLAG("--no-disable-randomization", randomize, true),
+};
+
+/* gdbserver's and lldb-server's flags that change nothing here. */
+static const char *const ignored[] = { "--native-regs", "--startup-with-shell",
+	                               "--no-startup-with-shell", "--event-loop-debug" };
+
+static int set_engine(struct options *options, const char *value, struct error *error)
+{
+	struct buf names = { 0 };
+
+	options->engine = engine_named(value);
+	if (options->engine || strcmp(value, "auto") == 0)
+		return 0;
+	for (const struct engine *const *engine = engines; *engine; engine++)
+		buf_printf(&names, ", %s", (*engine)->name);
+	error_format(error, EINVAL, false, "there is no engine '%s'; choose from auto%s", value,
+	             buf_string(&names));
+	buf_free(&names);
+	return -EINVAL;
+}
+
+static int set_buffer(struct options *options, const char *value, struct error *error)
+{
+	return store_parse_size(value, &options->buffer, error);
+}
+
+static int set_fd(struct options *options, const char *value, struct error *error)
+{
+	uint64_t fd;
+
+	if (parse_decimal(value, INT_MAX, &fd) < 0)
+		return fail(error, EINVAL, "--fd takes a descriptor's number, not '%s'", value);
+	options->fd = (int)fd;
+	return 0;
+}
+
+static int set_debug_file(struct options *options, const char *value, UNUSED struct error *error)
+{
+	options->debug_file = value;
+	return 0;
+}
+
+static int set_log_channels(struct options *options, UNUSED const char *value,
+                            UNUSED struct error *error)
+{
+	options->debug = true;
+	return 0;
+}
+
+static int ignore_value(UNUSED struct options *options, UNUSED const char *value,
+                        UNUSED struct error *error)
+{
+	return 0;
+}
+
+static int set_disabled_packets(struct options *options, const char *value, struct error *error)
+{
+	static const struct {
+		const char *name;
+		unsigned packets;
+	} names[] = {
+		{ "vCont", DISABLED_VCONT },
+		{ "Tthread", DISABLED_STOP_THREAD },
+		{ "qC", DISABLED_QC },
+		{ "qfThreadInfo", DISABLED_THREAD_INFO },
+		{ "T", DISABLED_T_REPLY },
+		{ "threads",
+		  DISABLED_VCONT | DISABLED_STOP_THREAD | DISABLED_QC | DISABLED_THREAD_INFO },
+	};
+
+	do {
+		size_t size = strcspn(value, ","), i = 0;
+
+		while (i < ARRAY_SIZE(names) && skip_prefix(value, names[i].name) != value + size)
+			i++;
+		if (i == ARRAY_SIZE(names))
+			return fail(error, EINVAL,
+			            "cannot disable '%.*s'; choose from vCont, qC, qfThreadInfo, "
+			            "Tthread, T and threads",
+			            (int)size, value);
+		options->disabled_packets |= names[i].packets;
+		value += size;
+	} while (*value++);
+	return 0;
+}
+
+static const struct {
+	const char *name;
+	int (*set)(struct options *options, const char *value, struct error *error);
+} settings[] = {
+	{ "--engine", set_engine },
+	{ "--buffer", set_buffer },
+	{ "--fd", set_fd },
+	{ "--disable-packet", set_disabled_packets },
+	{ "--debug-file", set_debug_file },
+	{ "--debug-format", ignore_value },
+	{ "--log-file", set_debug_file },
+	{ "--log-channels", set_log_channels },
+};
+
+static int take_wrapper(struct options *options, char ***rest, struct error *error)
+{
+	for (; **rest && strcmp(**rest, "--") != 0; (*rest)++)
+		strings_add(&options->wrapper, xstrdup(**rest));
+	if (!**rest || !options->wrapper.count)
+		return fail(error, EINVAL, "--wrapper takes a command, ended by --");
+	(*rest)++;
+	return 0;
+}
+
+/* Takes @word, and perhaps more from *@rest. */
+static int take_option(struct options *options, const char *word, char ***rest, struct error *error)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+		if (strcmp(word, flags[i].name) == 0) {
+			*((bool *)options + flags[i].offset) = flags[i].value;
+			return 0;
+		}
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		const char *value = skip_prefix(word, settings[i].name);
+
+		if (!value || (*value && *value != '='))
+			continue;
+		if (!*value && !**rest)
+			return fail(error, EINVAL, "%s needs a value", word);
+		return settings[i].set(options, *value ? value + 1 : *(*rest)++, error);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
+		if (strcmp(word, ignored[i]) == 0)
+			return 0;
+	if (strcmp(word, "--wrapper") == 0)
+		return take_wrapper(options, rest, error);
+	if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+		return fputs(usage, stdout) >= 0;
+	if (strcmp(word, "--version") == 0)
+		return puts("ptstub " PACKAGE_VERSION) >= 0;
+	return fail(error, EINVAL, "unknown option '%s'", word);
+}
+
+static int take_target(struct options *options, char **rest, bool attach, struct error *error)
+{
+	uint64_t pid;
+
+	if (!attach) {
+		options->program = *rest ? rest : NULL;
+		if (!options->program && !options->multi)
+			return fail(error, EINVAL,
+			            "name a program to run, or use --attach or --multi");
+		return 0;
+	}
+	if (!rest[0] || rest[1] || parse_decimal(rest[0], INT_MAX, &pid) < 0 || !pid)
+		return fail(error, EINVAL, "--attach takes COMM and then one process id");
+	options->attach_pid = (pid_t)pid;
+	return 0;
+}
+
+static int check_combination(const struct options *options, struct error *error)
+{
+	if (options->record && !options->program && !options->attach_pid)
+		return fail(error, EINVAL, "--record needs a program, or --attach");
+	if (options->buffer && !options->record)
+		return fail(error, EINVAL,
+		            "--buffer goes with --record; a debugger sets its own size");
+	if (options->defer && (!options->program || options->record))
+		return fail(error, EINVAL,
+		            "--defer needs a program, and does not go with --record");
+	if (options->json)
+		return fail(error, EINVAL, "--json goes with --check");
+	return 0;
+}
+
+int options_parse(struct options *options, char **arguments, struct error *error)
+{
+	char **rest = arguments + 1;
+	const char *comm = NULL;
+	bool attach = false;
+
+	*options = (struct options){ .fd = -1 };
+	if (*rest && (strcmp(*rest, "gdbserver") == 0 || strcmp(*rest, "g") == 0)) {
+		options->multi = options->once = true;
+		rest++;
+	}
+	/* Options may stand before COMM and after it, but not after PROGRAM. */
+	while (*rest) {
+		bool is_option = (*rest)[0] == '-' && (*rest)[1],
+		     has_comm = comm || options->fd >= 0;
+		const char *word;
+		int status;
+
+		if (!is_option && has_comm)
+			break;
+		word = *rest++;
+		if (!is_option)
+			comm = word;
+		else if (strcmp(word, "--") == 0 && has_comm)
+			break;
+		else if (strcmp(word, "--attach") == 0)
+			attach = true;
+		else if (strcmp(word, "--") != 0 &&
+		         (status = take_option(options, word, &rest, error)))
+			return status;
+	}
+	if (options->check)
+		return comm ? fail(error, EINVAL, "--check takes no address or program") : 0;
+	if (!comm && options->fd < 0)
+		return fail(error, EINVAL, "say where to listen, such as :1234");
+	if ((comm && endpoint_parse(comm, &options->endpoint, error) < 0) ||
+	    take_target(options, rest, attach, error) < 0)
+		return error_status(error);
+	return check_combination(options, error);
+}
+
+void options_free(struct options *options)
+{
+	strings_free(&options->wrapper);
+}

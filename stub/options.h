@@ -1,0 +1,42 @@
+/* ptstub's command line. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "linux/engine.h"
+#include "packets/endpoint.h"
+
+/* For --disable-packet, which lets a client be tested against a lesser stub. */
+enum disabled_packet {
+	DISABLED_VCONT = 1 << 0,
+	DISABLED_STOP_THREAD = 1 << 1,
+	DISABLED_QC = 1 << 2,
+	DISABLED_THREAD_INFO = 1 << 3,
+	DISABLED_T_REPLY = 1 << 4,
+};
+
+/* Strings are borrowed from the command line. */
+struct options {
+	struct endpoint endpoint;
+	int fd;         /* a connected socket in place of the endpoint, or -1 */
+	char **program; /* with its arguments; NULL if there is none */
+	struct strings wrapper;
+	pid_t attach_pid;
+	bool multi;
+	bool once;
+	bool check;
+	bool json;
+	bool defer;
+	bool setsid;
+	bool randomize;
+	bool debug;
+	const char *debug_file;
+	unsigned disabled_packets;
+	const struct engine *engine; /* NULL for auto */
+	bool record;
+	size_t buffer;
+};
+
+/* Returns 0 to go on, 1 once --help or --version has been answered, or -EINVAL. */
+int options_parse(struct options *options, char **arguments, struct error *error);
+void options_free(struct options *options);

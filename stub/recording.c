@@ -1,0 +1,309 @@
+#include "stub/recording.h"
+
+#include "linux/process/registers.h"
+#include "support/file.h"
+
+/* An ended segment keeps its modules' files open, so count each as if it were memory. */
+#define MODULE_COST (256 * KIB)
+
+static struct subject *subject_for(struct collector *collector, struct process *process)
+{
+	struct subject *subject = collector_subject(collector, process);
+	struct proc_status status;
+
+	if (subject)
+		return subject;
+	proc_status(process->pid, &status);
+	subject = xcalloc(1, sizeof(*subject));
+	subject->pid = process->pid;
+	subject->parent = status.parent;
+	subject->process = process;
+	TAILQ_INIT(&subject->segments);
+	TAILQ_INSERT_TAIL(&collector->subjects, subject, link);
+	idmap_put(&collector->by_process, (uintptr_t)process, subject);
+	return subject;
+}
+
+void subject_tidy(struct collector *collector, struct subject *subject)
+{
+	if (!TAILQ_EMPTY(&subject->segments) || (subject->process && subject->claims))
+		return;
+	if (subject->process)
+		idmap_remove(&collector->by_process, (uintptr_t)subject->process);
+	TAILQ_REMOVE(&collector->subjects, subject, link);
+	free(subject);
+}
+
+struct segment *segment_current(struct collector *collector, struct process *process)
+{
+	struct subject *subject = subject_for(collector, process);
+	pid_t tid = TAILQ_FIRST(&process->threads)->tid;
+	struct buf executable = { 0 };
+	struct segment *segment;
+
+	if (subject->current)
+		return subject->current;
+	segment = xcalloc(1, sizeof(*segment));
+	segment->subject = subject;
+	segment->start_tsc = tsc_now();
+	segment->cgroup_fd = -1;
+	segment->paused = true;
+	proc_command(tid, &segment->command);
+	read_link(proc_path(tid, "exe").text, &executable);
+	segment->executable = buf_take_string(&executable);
+	code_map_refresh(&segment->code, tid);
+	code_map_capture(&segment->code, process->memory);
+	TAILQ_INIT(&segment->recordings);
+	TAILQ_INSERT_TAIL(&subject->segments, segment, link);
+	return subject->current = segment;
+}
+
+static void segment_free(struct collector *collector, struct segment *segment)
+{
+	collector->history_size -= segment->history_cost;
+	TAILQ_REMOVE(&segment->subject->segments, segment, link);
+	strings_free(&segment->command);
+	code_map_free(&segment->code);
+	VEC_FREE(&segment->cpus);
+	free(segment->executable);
+	free(segment);
+}
+
+void segment_end(struct collector *collector, struct segment *segment, bool discard)
+{
+	LIST_EACH_SAFE(recording, &segment->recordings, link) {
+		if (discard)
+			recording_discard(collector, recording);
+		else if (!recording->ended)
+			recording_end(collector, recording);
+	}
+	if (!segment->end_tsc) {
+		segment->subject->current = NULL;
+		segment->subject->process_rings = 0;
+		segment->end_tsc = tsc_now();
+		segment->history_cost = code_map_footprint(&segment->code) +
+		                        segment->code.modules.count * MODULE_COST;
+		collector->history_size += segment->history_cost;
+		close_fd(&segment->cgroup_fd);
+	}
+	if (TAILQ_EMPTY(&segment->recordings))
+		segment_free(collector, segment);
+}
+
+struct recording *recording_add(struct collector *collector, struct segment *segment,
+                                struct thread *thread, int cpu, const struct trace_options *options)
+{
+	struct recording *recording = xcalloc(1, sizeof(*recording));
+
+	recording->id = ++collector->last_id;
+	recording->segment = segment;
+	recording->thread = thread;
+	recording->tid = thread ? thread->tid : 0;
+	recording->cpu = thread ? -1 : cpu;
+	recording->options = *options;
+	store_init(&recording->store, options->size);
+	recording->store.streaming = collector->following;
+	recording->store.blocked = collector->backlogged && thread;
+	recording->store.reader_wanted = &collector->reader_wanted;
+	if (thread) {
+		recording->name = proc_thread_name(thread->tid);
+		idmap_put(&collector->by_thread, (uintptr_t)thread, recording);
+	}
+	idmap_put(&collector->by_id, recording->id, recording);
+	TAILQ_INSERT_TAIL(&segment->recordings, recording, link);
+	segment->live_count++;
+	return recording;
+}
+
+int recording_start(struct collector *collector, struct recording *recording, bool may_shrink,
+                    struct error *error)
+{
+	struct segment *segment = recording->segment;
+	struct tracer_config config = {
+		.process = segment->subject->process,
+		.thread = recording->thread,
+		.cpu = recording->cpu,
+		.cgroup_fd = segment->cgroup_fd,
+		.loop = collector->loop,
+		.store = &recording->store,
+		.code = &segment->code,
+		.psb_period = recording->options.psb_period,
+		.timestamps = recording->options.timestamps,
+		.paused = !recording->thread && segment->paused,
+		.may_shrink = may_shrink,
+	};
+
+	recording->tracer = collector_engine(collector)->open(&config, error);
+	return recording->tracer ? 0 : error_status(error);
+}
+
+void recording_capture(struct recording *recording, bool with_stack)
+{
+	struct thread *thread = recording->thread;
+	const struct user_regs_struct *regs = thread ? thread_regs(thread) : NULL;
+
+	recording->has_registers = regs;
+	buf_free(&recording->stack);
+	if (!regs)
+		return;
+	recording->name = proc_thread_name(thread->tid);
+	recording->registers = *regs;
+	if (with_stack)
+		buf_commit(&recording->stack,
+		           memory_read(thread->process->memory, regs->rsp,
+		                       buf_reserve(&recording->stack, SAVED_STACK_SIZE),
+		                       SAVED_STACK_SIZE));
+}
+
+void recording_collect(struct recording *recording)
+{
+	if (recording->tracer)
+		recording->tracer->ops->collect(recording->tracer);
+}
+
+static void reconsider(struct recording *recording)
+{
+	if (recording->tracer)
+		recording->tracer->ops->reconsider(recording->tracer);
+}
+
+static size_t cost_of(const struct recording *recording)
+{
+	return sizeof(*recording) + store_footprint(&recording->store) + recording->stack.capacity;
+}
+
+void recording_end(struct collector *collector, struct recording *recording)
+{
+	/* An event left open for a dead thread would still shut out per-CPU tracing. */
+	if (recording->tracer)
+		recording->tracer->ops->close(recording->tracer);
+	if (recording->thread)
+		idmap_remove(&collector->by_thread, (uintptr_t)recording->thread);
+	if (recording->claims & CLAIM_PROCESS)
+		recording->segment->subject->process_rings--;
+	recording->tracer = NULL;
+	recording->thread = NULL;
+	recording->ended = true;
+	recording->segment->live_count--;
+	TAILQ_INSERT_TAIL(&collector->history, recording, history_link);
+	collector->history_size += cost_of(recording);
+	collector->reader_wanted = true;
+}
+
+static void spend(struct collector *collector, struct recording *recording)
+{
+	TAILQ_REMOVE(&collector->history, recording, history_link);
+	collector->history_size -= cost_of(recording);
+	store_clear(&recording->store);
+	buf_free(&recording->stack);
+	recording->spent = true;
+}
+
+void recording_discard(struct collector *collector, struct recording *recording)
+{
+	if (!recording->ended)
+		recording_end(collector, recording);
+	if (!recording->spent)
+		spend(collector, recording);
+	idmap_remove(&collector->by_id, recording->id);
+	TAILQ_REMOVE(&recording->segment->recordings, recording, link);
+	free(recording->failure);
+	free(recording);
+}
+
+static void evict(struct collector *collector, struct recording *recording)
+{
+	struct segment *segment = recording->segment;
+	struct subject *subject = segment->subject;
+
+	collector->dropped_count++;
+	recording_discard(collector, recording);
+	if (!segment->end_tsc)
+		return;
+	VEC_FOREACH(cpu, &segment->cpus)
+		if (*cpu == recording)
+			VEC_REMOVE(&segment->cpus, (size_t)(cpu - segment->cpus.items));
+	if (TAILQ_EMPTY(&segment->recordings)) {
+		segment_free(collector, segment);
+		subject_tidy(collector, subject);
+	}
+}
+
+bool recording_is_ripe(const struct recording *recording)
+{
+	size_t unread = 0;
+
+	if (!recording->ended)
+		return store_is_ripe(&recording->store);
+	for (int channel = 0; channel < CHANNEL_COUNT; channel++)
+		unread += store_unread(&recording->store, channel);
+	return unread;
+}
+
+/* Apply the collector's streaming state to every recording. */
+static void update_stores(struct collector *collector)
+{
+	struct recording *recording;
+
+	for (size_t position = 0; (recording = idmap_next(&collector->by_id, &position));) {
+		recording->store.streaming = collector->following;
+		recording->store.blocked = false;
+	}
+	for (size_t position = 0; (recording = idmap_next(&collector->by_id, &position));)
+		reconsider(recording);
+}
+
+void history_trim(struct collector *collector)
+{
+	bool was_backlogged = collector->backlogged;
+
+	collector->backlogged = false;
+	while (collector->history_size > HISTORY_LIMIT && !collector->backlogged) {
+		struct recording *oldest = TAILQ_FIRST(&collector->history);
+
+		/* The newest stays, and so does the last word of a process that has ended. */
+		if (!oldest || !TAILQ_NEXT(oldest, history_link))
+			break;
+		if (!collector->following)
+			evict(collector, oldest);
+		else if (recording_is_ripe(oldest))
+			collector->backlogged = true;
+		else
+			spend(collector, oldest);
+	}
+	if (was_backlogged && !collector->backlogged)
+		update_stores(collector);
+}
+
+void collector_set_following(struct collector *collector, bool following)
+{
+	VEC(struct recording *) spent = { 0 };
+	struct recording *recording;
+
+	collector->following = following;
+	collector->reader_wanted = true;
+	for (size_t position = 0; (recording = idmap_next(&collector->by_id, &position));) {
+		memset(recording->store.released, 0, sizeof(recording->store.released));
+		if (recording->spent)
+			VEC_PUSH(&spent, recording);
+	}
+	VEC_FOREACH(item, &spent)
+		evict(collector, *item);
+	VEC_FREE(&spent);
+	collector->backlogged = false;
+	update_stores(collector);
+}
+
+void recording_release(struct collector *collector, struct recording *recording,
+                       enum channel channel, uint64_t offset)
+{
+	struct store *store = &recording->store;
+
+	offset = min_u64(offset, store->rings[channel].end);
+	if (offset <= store->released[channel])
+		return;
+	store->released[channel] = offset;
+	reconsider(recording);
+	if (collector->backlogged)
+		history_trim(collector);
+}

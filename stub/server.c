@@ -1,0 +1,291 @@
+#include "stub/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "linux/process/lifecycle.h"
+#include "stub/inferiors.h"
+#include "stub/session.h"
+#include "support/file.h"
+#include "support/log.h"
+
+static void on_signal(struct watch *watch)
+{
+	struct server *server = CONTAINER_OF(watch, struct server, signals);
+	struct signalfd_siginfo info;
+
+	if (read(watch->fd, &info, sizeof(info)) != sizeof(info))
+		return;
+	if (info.ssi_signo == SIGCHLD) {
+		server->more_events = target_poll(&server->control.target, (pid_t)info.ssi_pid);
+		return;
+	}
+	/* A thread that cannot be stopped would otherwise keep us for ever. */
+	if (server->ending && info.ssi_signo != SIGHUP)
+		_exit(1);
+	server->ending = true;
+	server->awaited_child = 0;
+}
+
+static int watch_signals(struct server *server, struct error *error)
+{
+	static const int handled[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT };
+	sigset_t blocked, ignored;
+
+	sigemptyset(&blocked);
+	for (size_t i = 0; i < ARRAY_SIZE(handled); i++) {
+		struct sigaction inherited;
+
+		/* Honour nohup, and a shell's wish that a background job outlive Ctrl-C. */
+		sigaction(handled[i], NULL, &inherited);
+		if (handled[i] == SIGCHLD || inherited.sa_handler != SIG_IGN)
+			sigaddset(&blocked, handled[i]);
+	}
+	sigemptyset(&ignored);
+	sigaddset(&ignored, SIGPIPE);
+	sigaddset(&ignored, SIGTTOU);
+	sigaddset(&ignored, SIGXFSZ);
+	signals_take_over(&blocked, &ignored);
+	server->signals = (struct watch){ .fd = signalfd(-1, &blocked, SFD_CLOEXEC | SFD_NONBLOCK),
+		                          .ready = on_signal };
+	if (server->signals.fd < 0 || loop_watch(&server->loop, &server->signals, EPOLLIN) < 0)
+		return fail_errno(error, errno, "cannot watch for signals");
+	return 0;
+}
+
+static void stop_listening(struct server *server)
+{
+	for (size_t i = 0; i < server->listener.count; i++)
+		loop_watch(&server->loop, &server->listening[i].watch, 0);
+	listener_close(&server->listener);
+}
+
+static void on_connection(struct watch *watch)
+{
+	struct server *server = CONTAINER_OF(watch, struct listening, watch)->server;
+	struct error error;
+	char peer[96];
+	int fd = listener_accept(watch->fd, peer, sizeof(peer));
+
+	if (fd < 0)
+		return;
+	if (server->session_count == MAX_SESSIONS) {
+		log_message("refused %s: %d clients are connected already", peer, MAX_SESSIONS);
+		close(fd);
+		return;
+	}
+	log_plain("Remote debugging from %s", peer);
+	if (session_open(server, fd, fd, &error) < 0)
+		log_message("%s", error.text);
+	else if (server->options->once)
+		stop_listening(server);
+}
+
+static void announce_listening(const struct server *server)
+{
+	const struct endpoint *endpoint = &server->listener.endpoint;
+
+	if (endpoint->kind == ENDPOINT_UNIX)
+		log_plain("Listening on unix:%s", endpoint->name);
+	else
+		log_plain("Listening on port %u", endpoint->port);
+}
+
+static void start_accepting(struct server *server)
+{
+	for (size_t i = 0; i < server->listener.count; i++) {
+		server->listening[i] = (struct listening){
+			.watch = { .fd = server->listener.fds[i], .ready = on_connection },
+			.server = server,
+		};
+		loop_watch(&server->loop, &server->listening[i].watch, EPOLLIN);
+	}
+	if (server->listener.count)
+		announce_listening(server);
+}
+
+/* The protocol moves to new descriptors; the program gets no input, and stderr for its output. */
+static int open_stdio(struct server *server, struct error *error)
+{
+	int in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3),
+	    out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+	int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+	dup2(nothing, STDIN_FILENO);
+	dup2(STDERR_FILENO, STDOUT_FILENO);
+	close_fd(&nothing);
+	return session_open(server, in, out, error);
+}
+
+static int open_channel(struct server *server, struct error *error)
+{
+	const struct options *options = server->options;
+
+	if (options->fd >= 0) {
+		if (fcntl(options->fd, F_SETFD, FD_CLOEXEC) < 0)
+			return fail_errno(error, errno, "cannot use --fd=%d", options->fd);
+		fcntl(options->fd, F_SETFL, fcntl(options->fd, F_GETFL) | O_NONBLOCK);
+		return session_open(server, options->fd, options->fd, error);
+	}
+	if (options->endpoint.kind == ENDPOINT_STDIO)
+		return open_stdio(server, error);
+	return listener_open(&server->listener, &options->endpoint, error);
+}
+
+static void turn(struct server *server)
+{
+	loop_turn(&server->loop, !server->more_events);
+	if (server->more_events)
+		server->more_events = target_poll(&server->control.target, 0);
+}
+
+/* For the start and the end, when no client is being served. */
+static void wait_until_still(struct server *server)
+{
+	while (!control_is_still(&server->control))
+		turn(server);
+}
+
+static int start_target(struct server *server, struct error *error)
+{
+	const struct options *options = server->options;
+	struct trace_options recording = { .size = options->buffer ? options->buffer
+		                                                   : STORE_DEFAULT_SIZE,
+		                           .timestamps = true };
+	struct inferior *inferior;
+
+	if (options->attach_pid)
+		inferior = launcher_attach(&server->launcher, options->attach_pid, error);
+	else if (options->program && !options->defer)
+		inferior = launcher_run(&server->launcher,
+		                        options->record ? LAUNCH_RECORDED : LAUNCH_DEBUGGED, error);
+	else
+		return 0;
+	if (!inferior)
+		return error_status(error);
+	if (!options->record)
+		return 0;
+	wait_until_still(server);
+	if (!server_has_processes(server))
+		return fail(error, ESRCH, "the process has exited already");
+	server->holds_recording = true;
+	return inferior_record(&server->control, inferior, &recording, error);
+}
+
+bool server_has_processes(const struct server *server)
+{
+	const struct process *process;
+
+	TAILQ_FOREACH(process, &server->control.target.processes, link)
+		if (!inferior_of(process)->hidden)
+			return true;
+	return false;
+}
+
+static bool has_nothing_to_serve(const struct server *server)
+{
+	if (server->session_count)
+		return false;
+	return !server->listener.count ||
+	       (!server->options->multi && !server->extended && !server->holds_recording &&
+	        !server_has_processes(server));
+}
+
+static void serve(struct server *server)
+{
+	while (!server->ending) {
+		bool busy, was_attended = server->debugger;
+
+		do {
+			control_settle(&server->control);
+			busy = false;
+			LIST_EACH_SAFE(session, &server->sessions, link_in_server)
+				busy |= session_advance(session);
+		} while (busy && !server->ending);
+		if (server->ending || has_nothing_to_serve(server))
+			return;
+		/* Test boards wait for this before they connect again. */
+		if (was_attended && !server->debugger) {
+			log_plain("Remote side has terminated connection.  ptstub will reopen the "
+			          "connection.");
+			announce_listening(server);
+		}
+		turn(server);
+	}
+}
+
+static void announce_departures(const struct server *server)
+{
+	const struct process *process;
+
+	TAILQ_FOREACH(process, &server->control.target.processes, link) {
+		if (inferior_of(process)->hidden || !server->control.announces_exits)
+			continue;
+		if (process->launched && !inferior_of(process)->recorded)
+			log_plain("Killing process(es): %d", process->pid);
+		else
+			log_plain("Detaching from process %d", process->pid);
+	}
+}
+
+static void shut_down(struct server *server)
+{
+	server->ending = true;
+	stop_listening(server);
+	/* Never undone: nothing is to run again under our control. */
+	control_pause(&server->control);
+	LIST_EACH_SAFE(session, &server->sessions, link_in_server)
+		session_hang_up(session);
+	wait_until_still(server);
+	LIST_EACH_SAFE(session, &server->sessions, link_in_server)
+		session_free(session);
+	announce_departures(server);
+	control_let_all_go(&server->control);
+	wait_until_still(server);
+	/* It may need our terminal, which could be closed as soon as we end. */
+	server->ending = false;
+	while (server->awaited_child && waitpid(server->awaited_child, NULL, WNOHANG) == 0)
+		turn(server);
+}
+
+int server_run(const struct options *options, struct error *error)
+{
+	struct server server = { .options = options, .signals.fd = -1 };
+	int status;
+
+	if (options->engine && options->engine->check(error) < 0)
+		return fail(error, error->code, "the %s engine cannot be used: %s",
+		            options->engine->name, error->text);
+	if (loop_init(&server.loop) < 0)
+		return fail_errno(error, errno, "cannot create an epoll instance");
+	TAILQ_INIT(&server.sessions);
+	collector_init(&server.collector, options->engine, &server.loop);
+	control_init(&server.control, &server.collector);
+	server.control.announces_exits = options->fd < 0;
+	launcher_init(&server.launcher, &server.control, options);
+
+	/* The address first, so that a port in use leaves the program alone. */
+	status = watch_signals(&server, error);
+	if (status == 0)
+		status = open_channel(&server, error);
+	if (status == 0)
+		status = start_target(&server, error);
+	if (status == 0) {
+		start_accepting(&server);
+		if (options->fd < 0 && options->endpoint.kind == ENDPOINT_STDIO)
+			log_plain("Remote debugging using stdio");
+		serve(&server);
+	}
+	shut_down(&server);
+
+	launcher_free(&server.launcher);
+	control_free(&server.control);
+	collector_free(&server.collector);
+	close_fd(&server.signals.fd);
+	loop_free(&server.loop);
+	return status;
+}

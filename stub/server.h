@@ -1,0 +1,49 @@
+/* The stub as a whole: its connections, its processes, and when it ends. */
+#pragma once
+
+#include "stub/control.h"
+#include "stub/launcher.h"
+#include "stub/options.h"
+#include "support/loop.h"
+
+/* One debugger at a time, and the rest for clients that pull traces. */
+#define MAX_SESSIONS 16
+
+struct session;
+
+struct listening {
+	struct watch watch;
+	struct server *server;
+};
+
+struct server {
+	const struct options *options;
+	struct loop loop;
+	struct collector collector;
+	struct control control;
+	struct launcher launcher;
+
+	struct listener listener;
+	struct listening listening[LISTENER_MAX_SOCKETS];
+	struct watch signals;
+	bool more_events; /* the last poll of the processes left some */
+
+	TAILQ_HEAD(, session) sessions;
+	size_t session_count;
+	struct session *debugger;
+	struct session *follower;
+
+	bool extended;        /* a GDB has asked for extended mode */
+	bool holds_recording; /* a recorded process's last trace has yet to be pulled */
+	pid_t awaited_child;  /* launched and then detached; we end when it does */
+	bool ran_deferred;
+	bool ending;
+};
+
+/* Serve until told to end or nothing is left to serve. Returns 0, or a negative errno if it
+ * could not start.
+ */
+int server_run(const struct options *options, struct error *error);
+
+/* Whether any process is left, not counting killed ones. */
+bool server_has_processes(const struct server *server);

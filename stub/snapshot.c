@@ -1,0 +1,232 @@
+#include "stub/snapshot.h"
+
+#include <sys/utsname.h>
+#include <sys/wait.h>
+
+#include "packets/json.h"
+#include "stub/recording.h"
+
+static void describe_registers(struct json_object *json, const struct user_regs_struct *regs)
+{
+#define GENERAL(name)                                          \
+	{                                                      \
+#name, offsetof(struct user_regs_struct, name) \
+	}
+	static const struct {
+		const char *name;
+		size_t offset;
+	} general[] = { GENERAL(rax),     GENERAL(rbx),    GENERAL(rcx),     GENERAL(rdx),
+		        GENERAL(rsi),     GENERAL(rdi),    GENERAL(rbp),     GENERAL(rsp),
+		        GENERAL(r8),      GENERAL(r9),     GENERAL(r10),     GENERAL(r11),
+		        GENERAL(r12),     GENERAL(r13),    GENERAL(r14),     GENERAL(r15),
+		        GENERAL(rip),     GENERAL(eflags), GENERAL(fs_base), GENERAL(gs_base),
+		        GENERAL(orig_rax) };
+#undef GENERAL
+
+	for (size_t i = 0; i < ARRAY_SIZE(general); i++) {
+		uint64_t value;
+
+		memcpy(&value, (const char *)regs + general[i].offset, sizeof(value));
+		json_set_address(json, general[i].name, value);
+	}
+}
+
+static void describe_recording(struct json_object *json, const struct recording *recording)
+{
+	json_set_number(json, "id", recording->id);
+	json_set_flag(json, "wrapped", recording->store.wrapped);
+	if (recording->cpu >= 0) {
+		json_set_number(json, "cpu", (uint64_t)recording->cpu);
+		return;
+	}
+	json_set_number(json, "tid", (uint64_t)recording->tid);
+	json_set_text(json, "name", recording->name.text);
+	json_set_flag(json, "ended", recording->ended);
+	if (recording->failure)
+		json_set_text(json, "failure", recording->failure);
+	if (recording->has_registers)
+		describe_registers(json_set_object(json, "registers"), &recording->registers);
+}
+
+static void describe_code(struct json_object *json, const struct code_map *code)
+{
+	struct json_object *modules = json_set_array(json, "modules");
+	struct json_object *mappings = json_set_array(json, "mappings");
+
+	VEC_FOREACH(module, &code->modules) {
+		struct json_object *item = json_append_object(modules);
+
+		json_set_number(item, "id", (*module)->id);
+		json_set_text(item, "path", (*module)->path);
+		json_set_number(item, "size", (*module)->size);
+		json_set_flag(item, "fromMemory", (*module)->fd < 0);
+	}
+	VEC_FOREACH(mapping, &code->mappings) {
+		struct json_object *item = json_append_object(mappings);
+
+		json_set_address(item, "start", mapping->start);
+		json_set_address(item, "end", mapping->end);
+		json_set_number(item, "module", mapping->module->id);
+		json_set_number(item, "offset", mapping->offset);
+		if (mapping->from_tsc)
+			json_set_wide(item, "fromTsc", mapping->from_tsc);
+		if (mapping->until_tsc)
+			json_set_wide(item, "untilTsc", mapping->until_tsc);
+	}
+}
+
+static void describe_segment(struct json_object *json, const struct segment *segment,
+                             const struct engine *engine)
+{
+	struct json_object *command = json_set_array(json, "command"), *threads, *cpus;
+	const struct recording *recording;
+
+	VEC_FOREACH(word, &segment->command)
+		json_append_text(command, *word);
+	json_set_text(json, "executable", segment->executable);
+	json_set_wide(json, "startTsc", segment->start_tsc);
+	if (segment->end_tsc)
+		json_set_wide(json, "endTsc", segment->end_tsc);
+	if (segment->cpus.count)
+		json_set_text(json, "cpuScope",
+		              !engine->sees_whole_cpus ? "process"
+		              : segment->filtered      ? "cgroup"
+		                                       : "machine");
+	describe_code(json, &segment->code);
+	threads = json_set_array(json, "threads");
+	cpus = json_set_array(json, "cpus");
+	TAILQ_FOREACH(recording, &segment->recordings, link)
+		describe_recording(json_append_object(recording->cpu >= 0 ? cpus : threads),
+		                   recording);
+}
+
+static void describe_exit(struct json_object *json, const struct subject *subject)
+{
+	const siginfo_t *info = &subject->last_signal;
+	int signal = WTERMSIG(subject->wait_status);
+
+	if (!subject->exited) {
+		json_set_text(json, "reason", subject->process ? "alive" : "detached");
+	} else if (WIFEXITED(subject->wait_status)) {
+		json_set_text(json, "reason", "exited");
+		json_set_number(json, "status", (uint64_t)WEXITSTATUS(subject->wait_status));
+	} else {
+		json_set_text(json, "reason", "signal");
+		json_set_number(json, "signal", (uint64_t)signal);
+		if (info->si_signo != signal)
+			return;
+		json_set_number(json, "tid", (uint64_t)subject->signalled_tid);
+		if (info->si_code > 0 && info->si_code != SI_KERNEL &&
+		    (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE))
+			json_set_address(json, "address", (uintptr_t)info->si_addr);
+	}
+}
+
+static void describe_anchor(struct json_object *anchors, const struct clock_anchor *anchor)
+{
+	struct json_object *json = json_append_object(anchors);
+
+	json_set_wide(json, "tsc", anchor->tsc);
+	json_set_wide(json, "monotonicNs", anchor->monotonic);
+	json_set_wide(json, "wallNs", anchor->wall);
+}
+
+static void describe_machine(struct json_object *json, struct collector *collector)
+{
+	const struct engine *engine = collector_engine(collector);
+	struct mtc_clock mtc = engine->mtc_clock ? engine->mtc_clock() : (struct mtc_clock){ 0 };
+	struct tsc_conversion conversion = engine->conversion();
+	struct clock_anchor now = clock_anchor_now();
+	struct json_object *part;
+	struct utsname host;
+
+	json_set_text(json, "engine", engine->name);
+	uname(&host);
+	part = json_set_object(json, "host");
+	json_set_text(part, "name", host.nodename);
+	json_set_text(part, "kernel", host.release);
+	json_set_cpu_model(json, engine->cpu_model());
+	json_set_conversion(json, &conversion);
+	part = json_set_array(json, "anchors");
+	describe_anchor(part, &collector->first_anchor);
+	describe_anchor(part, &now);
+	if (!mtc.numerator)
+		return;
+	part = json_set_object(json, "mtc");
+	json_set_number(part, "period", mtc.period);
+	json_set_number(part, "numerator", mtc.numerator);
+	json_set_number(part, "denominator", mtc.denominator);
+}
+
+static void describe(struct buf *out, struct collector *collector)
+{
+	struct json_object *json = json_object_new_object(), *processes;
+	const struct subject *subject;
+	const struct segment *segment;
+
+	describe_machine(json, collector);
+	json_set_number(json, "droppedTraces", collector->dropped_count);
+	processes = json_set_array(json, "processes");
+	TAILQ_FOREACH(subject, &collector->subjects, link) {
+		struct json_object *process = json_append_object(processes), *segments;
+
+		json_set_number(process, "pid", (uint64_t)subject->pid);
+		json_set_number(process, "parent", (uint64_t)subject->parent);
+		describe_exit(json_set_object(process, "exit"), subject);
+		segments = json_set_array(process, "segments");
+		TAILQ_FOREACH(segment, &subject->segments, link)
+			describe_segment(json_append_object(segments), segment, collector->engine);
+	}
+	json_format(out, json, false);
+	json_object_put(json);
+}
+
+static void freeze_segment(struct snapshot *snapshot, struct segment *segment)
+{
+	const struct process *process = segment->subject->process;
+	struct recording *recording;
+
+	TAILQ_FOREACH(recording, &segment->recordings, link) {
+		struct frozen *frozen;
+
+		if (recording->ended)
+			continue;
+		recording_collect(recording);
+		recording_capture(recording, true);
+		frozen = xcalloc(1, sizeof(*frozen));
+		store_copy(&frozen->store, &recording->store);
+		frozen->stack = recording->stack;
+		recording->stack = (struct buf){ 0 };
+		idmap_put(&snapshot->frozen, recording->id, frozen);
+	}
+	if (process->thread_count) {
+		code_map_refresh(&segment->code, TAILQ_FIRST(&process->threads)->tid);
+		code_map_capture(&segment->code, process->memory);
+	}
+}
+
+void snapshot_take(struct snapshot *snapshot, struct collector *collector)
+{
+	const struct subject *subject;
+
+	snapshot_free(snapshot);
+	TAILQ_FOREACH(subject, &collector->subjects, link)
+		if (subject->current)
+			freeze_segment(snapshot, subject->current);
+	describe(&snapshot->description, collector);
+	snapshot->taken = true;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+	struct frozen *frozen;
+
+	for (size_t position = 0; (frozen = idmap_next(&snapshot->frozen, &position));) {
+		store_clear(&frozen->store);
+		buf_free(&frozen->stack);
+		free(frozen);
+	}
+	idmap_free(&snapshot->frozen);
+	buf_free(&snapshot->description);
+	snapshot->taken = false;
+}

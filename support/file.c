@@ -1,0 +1,93 @@
+#include "support/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+int write_all(int fd, const void *bytes, size_t size)
+{
+	for (const uint8_t *next = bytes; size;) {
+		ssize_t written = write(fd, next, size);
+
+		if (written >= 0) {
+			next += written;
+			size -= (size_t)written;
+		} else if (errno == EAGAIN) {
+			poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
+		} else if (errno != EINTR) {
+			return -errno;
+		}
+	}
+	return 0;
+}
+
+int read_file(const char *path, size_t limit, struct buf *out)
+{
+	/* Non-blocking, so that a FIFO in a file's place cannot hang us. */
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	size_t start = out->size;
+	int status = 0;
+
+	if (fd < 0)
+		return -errno;
+	for (;;) {
+		size_t room = max_u64(4 * KIB, out->size - start);
+		ssize_t got = read(fd, buf_reserve(out, room), room);
+
+		if (got <= 0) {
+			status = got < 0 ? -errno : 0;
+			break;
+		}
+		buf_commit(out, (size_t)got);
+		if (out->size - start > limit) {
+			status = -EFBIG;
+			break;
+		}
+	}
+	close(fd);
+	return status;
+}
+
+int read_link(const char *path, struct buf *out)
+{
+	ssize_t size = readlink(path, (char *)buf_reserve(out, PATH_MAX), PATH_MAX);
+
+	if (size < 0)
+		return -errno;
+	buf_commit(out, (size_t)size);
+	return 0;
+}
+
+void close_fd(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+void reserve_standard_fds(void)
+{
+	int fd;
+
+	while ((fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+		continue;
+	close_fd(&fd);
+}
+
+static struct rlimit original_file_limit;
+
+void raise_file_limit(void)
+{
+	if (getrlimit(RLIMIT_NOFILE, &original_file_limit) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ original_file_limit.rlim_max,
+		                                           original_file_limit.rlim_max });
+}
+
+void restore_file_limit(void)
+{
+	if (original_file_limit.rlim_max)
+		setrlimit(RLIMIT_NOFILE, &original_file_limit);
+}

@@ -1,0 +1,25 @@
+/* Whole reads and writes. Each returns 0 or a negative errno. */
+#pragma once
+
+#include "support/buf.h"
+
+/* Write everything, waiting if @fd is full. */
+int write_all(int fd, const void *bytes, size_t size);
+
+/* Append the file to @out. -EFBIG if it is longer than @limit. */
+int read_file(const char *path, size_t limit, struct buf *out);
+
+/* Append the target of a symbolic link to @out. */
+int read_link(const char *path, struct buf *out);
+
+/* Close *@fd unless it is negative, and set it to -1. */
+void close_fd(int *fd);
+
+/* Keep descriptors 0 to 2 from being reused if they are closed. They stay closed across exec. */
+void reserve_standard_fds(void);
+
+/* Let this process open as many files as its hard limit allows. */
+void raise_file_limit(void);
+
+/* Undo raise_file_limit(), in a child that is about to exec. */
+void restore_file_limit(void);

@@ -1,0 +1,142 @@
+#include "tests/unit/unit.h"
+
+#include "trace/insn.h"
+#include "trace/packet.h"
+#include "trace/store.h"
+
+TEST(a_ring_keeps_the_newest_bytes)
+{
+	struct buf all = { 0 }, read = { 0 };
+	struct ring ring, copy;
+	uint64_t seed = 3;
+
+	ring_init(&ring, 4096);
+	for (int round = 0; round < 400; round++) {
+		size_t start = all.size, size = random_below(&seed, round % 50 == 49 ? 9000 : 90);
+		uint64_t cursor = random_below(&seed, start + size + 1), from;
+
+		for (size_t i = 0; i < size; i++)
+			buf_add_byte(&all, (uint8_t)random_below(&seed, 256));
+		ring_write(&ring, buf_string(&all) + start, size);
+		ring_copy(&copy, &ring);
+		buf_truncate(&read, 0);
+		from = ring_read(&copy, cursor, SIZE_MAX, &read);
+		assert_int_equal(from, max_u64(cursor, all.size - min_u64(all.size, 4096)));
+		assert_int_equal(read.size, all.size - from);
+		assert_memory_equal(buf_string(&read), buf_string(&all) + from, read.size);
+		ring_clear(&copy);
+	}
+	ring_clear(&ring);
+	buf_free(&all);
+	buf_free(&read);
+}
+
+TEST(a_streaming_store_has_room_only_for_what_was_read)
+{
+	static const uint8_t bytes[3000];
+	bool wanted = false;
+	struct store store;
+
+	store_init(&store, 4096);
+	store.reader_wanted = &wanted;
+	ring_write(&store.rings[CHANNEL_PT], bytes, sizeof(bytes));
+	store_announce(&store);
+	assert_false(wanted);
+	assert_int_equal(store_room(&store, CHANNEL_PT), SIZE_MAX);
+	store.streaming = true;
+	store_announce(&store);
+	assert_true(wanted);
+	assert_int_equal(store_room(&store, CHANNEL_PT), 1096);
+	store.released[CHANNEL_PT] = 2900;
+	assert_int_equal(store_room(&store, CHANNEL_PT), 3996);
+	assert_false(store_is_ripe(&store));
+	store_clear(&store);
+}
+
+static void add_interval(struct store *store, uint64_t in)
+{
+	struct switch_record record = { .type = SWITCH_CPU_WIDE, .size = sizeof(record), .ns = in };
+	uint64_t tsc = (in + 1) << 8 | PT_TSC;
+
+	ring_write(&store->rings[CHANNEL_SWITCHES], &record, sizeof(record));
+	ring_write(&store->rings[CHANNEL_PT], pt_psb, sizeof(pt_psb));
+	ring_write(&store->rings[CHANNEL_PT], "\0\x99\x01\0\0\0\0\0", 8);
+	ring_write(&store->rings[CHANNEL_PT], &tsc, sizeof(tsc));
+	record.misc = SWITCH_OUT;
+	record.ns = in + 5;
+	ring_write(&store->rings[CHANNEL_SWITCHES], &record, sizeof(record));
+}
+
+TEST(the_rings_of_a_cpu_are_cut_to_the_same_time)
+{
+	struct tsc_conversion identity = { .mult = 1 };
+	uint64_t pt, switches;
+	struct store store;
+
+	/* First the PT is the shorter, and then the switches. */
+	for (int kept = 128; kept >= 16; kept /= 8) {
+		store_init(&store, 4096);
+		if (kept == 16)
+			ring_init(&store.rings[CHANNEL_SWITCHES], 1024);
+		for (uint64_t i = 0; i < 200; i++)
+			add_interval(&store, 100 + 10 * i);
+		store_common_start(&store, &identity, &pt, &switches);
+		assert_int_equal(pt, (200 - kept) * 32);
+		assert_int_equal(switches, (200 - kept) * 64);
+		store_clear(&store);
+	}
+}
+
+TEST(a_fitted_clock_passes_through_its_anchors)
+{
+	/* A slow counter needs a smaller shift, and a zero below the origin has to wrap. */
+	for (uint64_t ticks = 100000000; ticks <= 10000000000; ticks *= 10) {
+		struct clock_anchor first = { .tsc = 7000000000000, .raw = 5000 };
+		struct clock_anchor last = { .tsc = first.tsc + ticks, .raw = 1000005000 };
+		struct tsc_conversion conversion = tsc_fit(&first, &last);
+
+		assert_int_equal(tsc_to_ns(&conversion, last.tsc), last.raw);
+		assert_in_range(tsc_to_ns(&conversion, first.tsc), first.raw - 6, first.raw + 6);
+		assert_in_range(tsc_from_ns(&conversion, last.raw), last.tsc - 11, last.tsc);
+	}
+}
+
+TEST(instructions_are_told_apart)
+{
+	static const struct {
+		const char *bytes;
+		uint32_t size;
+		enum insn_kind kind;
+		enum insn_quirk quirk;
+	} cases[] = {
+		{ "\xf3\xc3", 2, INSN_RETURN, QUIRK_NONE },
+		{ "\xf3\x90", 2, INSN_PLAIN, QUIRK_NONE },
+		{ "\xf3\xa4", 2, INSN_PLAIN, QUIRK_REPEATS },
+		{ "\xe2\xfe", 2, INSN_CONDITIONAL, QUIRK_NONE },
+		{ "\x3e\xff\xe0", 3, INSN_INDIRECT_JUMP, QUIRK_NONE },
+		{ "\xff\x15\1\1\1\1", 6, INSN_INDIRECT_CALL, QUIRK_NONE },
+		{ "\xff\x18", 2, INSN_INDIRECT_JUMP, QUIRK_NONE },
+		{ "\x48\xcf", 2, INSN_INDIRECT_JUMP, QUIRK_LOADS_FLAGS },
+		{ "\xcd\x80", 2, INSN_KERNEL_ENTRY, QUIRK_LEGACY_SYSCALL },
+		{ "\x8e\xd0", 2, INSN_PLAIN, QUIRK_DELAYS_TRAP },
+		{ "\xc7\xf8\1\1\1\1", 6, INSN_PLAIN, QUIRK_TRANSACTION },
+		{ "\x62\xf1\x7c\x48\x10\xc1", 6, INSN_PLAIN, QUIRK_NONE }, /* AVX-512 */
+		{ "\xc4\xe2\x7b\x49\xc0", 5, INSN_PLAIN, QUIRK_NONE },     /* AMX */
+	};
+	struct insn insn;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const uint8_t *bytes = (const uint8_t *)cases[i].bytes;
+
+		assert_int_equal(insn_decode(bytes, cases[i].size - 1, 0, &insn), -EILSEQ);
+		assert_int_equal(insn_decode(bytes, cases[i].size, 0, &insn), 0);
+		assert_int_equal(insn.size, cases[i].size);
+		assert_int_equal(insn.kind, cases[i].kind);
+		assert_int_equal(insn.quirk, cases[i].quirk);
+	}
+}
+
+RUN_TESTS(CASE(a_ring_keeps_the_newest_bytes),
+          CASE(a_streaming_store_has_room_only_for_what_was_read),
+          CASE(the_rings_of_a_cpu_are_cut_to_the_same_time),
+          CASE(a_fitted_clock_passes_through_its_anchors), CASE(instructions_are_told_apart))

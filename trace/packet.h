@@ -1,0 +1,40 @@
+/* The few Intel PT packet layouts that we write or look for ourselves. */
+#pragma once
+
+#include "support/base.h"
+
+enum {
+	PT_PAD = 0x00,
+	PT_TIP_PGD = 0x01,
+	PT_EXTENDED = 0x02,
+	PT_TIP = 0x0d,
+	PT_TIP_PGE = 0x11,
+	PT_TSC = 0x19,
+	PT_FUP = 0x1d,
+	PT_MTC = 0x59,
+	PT_MODE = 0x99,
+
+	/* The second byte of PT_EXTENDED and PT_MODE. */
+	PT_EXTENDED_CBR = 0x03,
+	PT_EXTENDED_PSBEND = 0x23,
+	PT_EXTENDED_PIP = 0x43,
+	PT_EXTENDED_TMA = 0x73,
+	PT_EXTENDED_VMCS = 0xc8,
+	PT_EXTENDED_OVF = 0xf3,
+	PT_MODE_64_BIT = 0x01,
+
+	/* How much of an address follows a TIP or FUP opcode. */
+	PT_IP_MASK = 7 << 5,
+	PT_IP_16 = 1 << 5,
+	PT_IP_32 = 2 << 5,
+	PT_IP_48_SIGNED = 3 << 5,
+	PT_IP_64 = 6 << 5,
+};
+
+extern const uint8_t pt_psb[16];
+
+/* The offset of the first PSB at or after @from, or @size if there is none. */
+size_t pt_find_psb(const uint8_t *trace, size_t size, size_t from);
+
+/* The time in the header of the PSB at @offset, or 0 if it has none. */
+uint64_t pt_psb_time(const uint8_t *trace, size_t size, size_t offset);
