@@ -147,6 +147,7 @@ dist_doc_DATA = README.md \
 
 # "make check" runs the unit tests. "./dev check" adds those that need debuggers and an emulator.
 STUB_TESTS = \
+	tests/unit/test_collector \
 	tests/unit/test_debugging \
 	tests/unit/test_packets \
 	tests/unit/test_perf \
@@ -154,7 +155,8 @@ STUB_TESTS = \
 	tests/unit/test_trace
 
 CLIENT_TESTS = \
-	tests/unit/test_encoder
+	tests/unit/test_encoder \
+	tests/unit/test_split
 
 if HAVE_CMOCKA
 check_PROGRAMS = $(STUB_TESTS)
@@ -178,6 +180,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/e2e/protocol.py \
 	tests/e2e/test_exactness.py \
 	tests/e2e/test_gdb.py \
+	tests/e2e/test_install.py \
 	tests/e2e/test_lifecycle.py \
 	tests/e2e/test_lldb.py \
 	tests/e2e/test_ptscope.py \

@@ -32,7 +32,8 @@ struct recording {
 	uint64_t id;
 	struct segment *segment;
 	pid_t tid;
-	int cpu; /* -1 for a thread */
+	int cpu;              /* -1 for a thread */
+	uint64_t incarnation; /* of that CPU, at the start */
 	unsigned claims;
 	bool abandoned; /* the LLDB that claimed it has gone, and the next may claim it again */
 	struct trace_options options;
@@ -63,6 +64,7 @@ struct segment {
 	struct code_map code;
 	TAILQ_HEAD(, recording) recordings;
 	VEC(struct recording *) cpus;
+	char *warning; /* why its threads may have run unseen, or NULL */
 	size_t live_count;
 	int cgroup_fd; /* -1 unless the CPUs' traces are narrowed to it */
 	bool filtered;

@@ -2,6 +2,7 @@
 
 #include "linux/process/registers.h"
 #include "support/file.h"
+#include "support/log.h"
 
 /* An ended segment keeps its modules' files open, so count each as if it were memory. */
 #define MODULE_COST (256 * KIB)
@@ -66,11 +67,37 @@ static void segment_free(struct collector *collector, struct segment *segment)
 	code_map_free(&segment->code);
 	VEC_FREE(&segment->cpus);
 	free(segment->executable);
+	free(segment->warning);
 	free(segment);
+}
+
+void segment_check_cpus(struct segment *segment)
+{
+	struct numbers online = { 0 };
+
+	if (segment->cpus.count)
+		online_cpus(&online);
+	VEC_FOREACH(cpu, &online) {
+		bool traced = false;
+
+		/* Going offline ends a CPU's event for good, and without a word. */
+		VEC_FOREACH(recording, &segment->cpus)
+			traced |= (*recording)->cpu == *cpu &&
+			          (*recording)->incarnation == cpu_incarnation(*cpu);
+		if (traced || segment->warning)
+			continue;
+		segment->warning = xasprintf(
+			"CPU %d came online during the trace, so what ran there may be missing",
+			*cpu);
+		log_message("%s; start the trace again to cover it", segment->warning);
+	}
+	VEC_FREE(&online);
 }
 
 void segment_end(struct collector *collector, struct segment *segment, bool discard)
 {
+	if (!discard)
+		segment_check_cpus(segment);
 	LIST_EACH_SAFE(recording, &segment->recordings, link) {
 		if (discard)
 			recording_discard(collector, recording);
@@ -100,6 +127,7 @@ struct recording *recording_add(struct collector *collector, struct segment *seg
 	recording->thread = thread;
 	recording->tid = thread ? thread->tid : 0;
 	recording->cpu = thread ? -1 : cpu;
+	recording->incarnation = thread ? 0 : cpu_incarnation(cpu);
 	recording->options = *options;
 	store_init(&recording->store, options->size);
 	recording->store.streaming = collector->following;

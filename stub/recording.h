@@ -8,6 +8,9 @@
 /* The segment that new recordings of @process go to; made if need be. */
 struct segment *segment_current(struct collector *collector, struct process *process);
 
+/* Set the warning if a CPU is online that the segment does not trace. */
+void segment_check_cpus(struct segment *segment);
+
 /* Stop recording and keep it all. With @discard, keep nothing. */
 void segment_end(struct collector *collector, struct segment *segment, bool discard);
 

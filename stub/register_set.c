@@ -23,12 +23,12 @@ enum {
 
 /* One register, or a numbered run of them. */
 struct bank {
-	enum feature feature;
 	const char *name;
-	unsigned size;
 	const char *type;
+	enum feature feature;
 	int source;
-	size_t offset;                 /* in its source */
+	size_t offset; /* in its source */
+	unsigned size;
 	unsigned stored;               /* how many of its bytes the source has, if not all */
 	unsigned count, first, stride; /* of a run */
 	const char *suffix;

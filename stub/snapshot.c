@@ -42,8 +42,10 @@ static void describe_recording(struct json_object *json, const struct recording 
 	json_set_number(json, "tid", (uint64_t)recording->tid);
 	json_set_text(json, "name", recording->name.text);
 	json_set_flag(json, "ended", recording->ended);
-	if (recording->failure)
-		json_set_text(json, "failure", recording->failure);
+	if (recording->failure || recording->segment->warning)
+		json_set_text(json, "failure",
+		              recording->failure ? recording->failure
+		                                 : recording->segment->warning);
 	if (recording->has_registers)
 		describe_registers(json_set_object(json, "registers"), &recording->registers);
 }
@@ -199,6 +201,7 @@ static void freeze_segment(struct snapshot *snapshot, struct segment *segment)
 		recording->stack = (struct buf){ 0 };
 		idmap_put(&snapshot->frozen, recording->id, frozen);
 	}
+	segment_check_cpus(segment);
 	if (process->thread_count) {
 		code_map_refresh(&segment->code, TAILQ_FIRST(&process->threads)->tid);
 		code_map_capture(&segment->code, process->memory);

@@ -249,7 +249,7 @@ int command_run(int count, char **arguments)
 	struct remote remote;
 	char *destination;
 	sigset_t mask;
-	pid_t stub;
+	pid_t stub = 0;
 
 	if (exit_status >= 0)
 		return exit_status;

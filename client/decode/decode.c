@@ -14,6 +14,7 @@ struct decoding {
 	struct image *image;
 	struct consumer consumer;
 	bool ended; /* by the consumer */
+	bool in_gap;
 	struct cycle_check cycle;
 	uint64_t last_noted_loop;
 };
@@ -28,6 +29,7 @@ static int read_code(uint8_t *out, size_t size, UNUSED const struct pt_asid *spa
 
 static void give(struct decoding *run, const struct item *item)
 {
+	run->in_gap = item->kind == ITEM_GAP;
 	run->ended = run->ended || !run->consumer.take(run->consumer.context, item);
 }
 
@@ -69,7 +71,7 @@ static int take_events(struct decoding *run, int status)
 		run->cycle = (struct cycle_check){ 0 };
 		if (event.has_tsc && (event.type == ptev_enabled || event.status_update))
 			image_set_time(run->image, event.tsc);
-		if (event.type == ptev_overflow)
+		if (event.type == ptev_overflow && !run->in_gap)
 			give_gap(run, "the trace has an overflow");
 		else if (event.type == ptev_async_disabled)
 			note_if_in_loop(run, event.variant.async_disabled.at);

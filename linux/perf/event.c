@@ -138,7 +138,8 @@ static const struct tsc_conversion *kernel_conversion(void)
 	/* A fit improves with the time since its first point. */
 	tsc_measure();
 	if (perf_event_create(&event, &attributes, &(struct perf_target){ 0, -1, -1 },
-	                      &(struct perf_buffers){ 0 }, &error) == 0)
+	                      &(struct perf_buffers){ 0 }, &error) == 0 &&
+	    event.rings.header)
 		conversion = read_conversion(event.rings.header);
 	perf_event_destroy(&event);
 	return &conversion;

@@ -9,6 +9,7 @@
 #include "linux/perf/sideband.h"
 #include "linux/perf/throttle.h"
 #include "support/log.h"
+#include "trace/encoder.h"
 
 #define THREAD_RECORDS_SIZE (16 * KIB)
 #define CPU_RECORDS_SIZE (64 * KIB)
@@ -162,6 +163,27 @@ static bool is_behind(const struct hardware_tracer *self)
 	        store_room(store, CHANNEL_SWITCHES) < CPU_RECORDS_SIZE);
 }
 
+static void write_to_ring(void *ring, const uint8_t *bytes, size_t size)
+{
+	ring_write(ring, bytes, size);
+}
+
+static void mark_truncation(const struct tracer_config *config)
+{
+	struct encoder_sink sink = { .write = write_to_ring,
+		                     .context = &config->store->rings[CHANNEL_PT] };
+	struct encoder encoder;
+
+	store_note(config->store, SIDE_GAP, GAP_TRUNCATED);
+	/* Debuggers see no side events, so they get an overflow. A CPU's threads get theirs later.
+	 */
+	if (!config->thread)
+		return;
+	encoder_init(&encoder, sink, STORE_MIN_SIZE, false);
+	encoder_lose(&encoder, 0);
+	encoder_stop(&encoder);
+}
+
 /* With @closing, take everything and leave the event as it is. */
 static void drain(struct hardware_tracer *self, bool closing)
 {
@@ -183,7 +205,7 @@ static void drain(struct hardware_tracer *self, bool closing)
 	             &store->rings[CHANNEL_PT]);
 	if (self->truncated && !rings_pending(&self->pt.rings)) {
 		self->truncated = false;
-		store_note(store, SIDE_GAP, GAP_TRUNCATED);
+		mark_truncation(&self->config);
 		if (!closing)
 			reopen_pt(self);
 	}

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "support/file.h"
 
@@ -148,6 +149,16 @@ int online_cpus(struct numbers *cpus)
 		result = parse_cpu_list(buf_string(&text), cpus);
 	buf_free(&text);
 	return result;
+}
+
+uint64_t cpu_incarnation(int cpu)
+{
+	struct stat folder;
+	char path[64];
+
+	/* The kernel makes this folder anew, under a new inode number. */
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/topology", cpu);
+	return stat(path, &folder) == 0 ? folder.st_ino : 0;
 }
 
 /* START-END PERMISSIONS OFFSET DEVICE INODE NAME */

@@ -62,6 +62,9 @@ int proc_list_ids(const char *folder, struct numbers *ids);
 int parse_cpu_list(const char *text, struct numbers *cpus);
 int online_cpus(struct numbers *cpus);
 
+/* A number that changes each time @cpu comes online. */
+uint64_t cpu_incarnation(int cpu);
+
 struct region {
 	uint64_t start;
 	uint64_t end;

@@ -30,6 +30,12 @@ void walker_log_stop(struct walker *walker)
 	walker->lane = NULL;
 }
 
+static void write_gap(struct lane *lane, uint64_t pc)
+{
+	store_note(lane->store, SIDE_GAP, GAP_UNFOLLOWED);
+	encoder_lose(&lane->encoder, pc);
+}
+
 /* Where the instruction that has just run belongs; NULL if it is not being recorded. */
 static struct lane *enter_lane(struct stepper *stepper, struct walker *walker)
 {
@@ -41,17 +47,15 @@ static struct lane *enter_lane(struct stepper *stepper, struct walker *walker)
 		                   (uint64_t)proc_last_cpu(thread->group, thread->tid));
 	if (!tracer || tracer->paused || &tracer->lane != walker->lane)
 		walker_log_stop(walker);
+	walker->strayed |= !tracer;
 	if (!tracer || tracer->paused)
 		return NULL;
 	walker->lane = &tracer->lane;
 	lane_enter(walker->lane, thread, walker->insn.ip);
+	if (walker->strayed)
+		write_gap(walker->lane, walker->insn.ip);
+	walker->strayed = false;
 	return walker->lane;
-}
-
-static void write_gap(struct lane *lane, uint64_t pc)
-{
-	store_note(lane->store, SIDE_GAP, GAP_UNFOLLOWED);
-	encoder_lose(&lane->encoder, pc);
 }
 
 static bool can_lead_to(const struct insn *insn, uint64_t pc)

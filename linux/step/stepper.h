@@ -18,6 +18,7 @@ struct walker {
 	struct step_tracer *own; /* NULL when tracing by CPU */
 	struct lane *lane;       /* where its last instruction went */
 	struct disguise disguise;
+	bool strayed; /* it has run on a CPU that came online too late to be traced */
 
 	/* What the current restart is meant to do. */
 	enum {

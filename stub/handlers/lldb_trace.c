@@ -232,7 +232,7 @@ static int describe_state(struct request *request, UNUSED const struct trace_req
 	struct json_object *json = json_object_new_object();
 	struct json_object *list = json_set_array(json, "tracedThreads");
 	struct collector *collector = collector_of(request);
-	const struct segment *segment = segment_of(request);
+	struct segment *segment = segment_of(request);
 	bool timed = is_per_cpu(segment);
 	const struct thread *thread;
 	struct buf cpu_info = { 0 };
@@ -251,6 +251,7 @@ static int describe_state(struct request *request, UNUSED const struct trace_req
 	buf_free(&cpu_info);
 	json_set_flag(json, "usingCgroupFiltering", is_per_cpu(segment) && segment->filtered);
 	if (is_per_cpu(segment)) {
+		segment_check_cpus(segment);
 		list = json_set_array(json, "cpus");
 		VEC_FOREACH(cpu, &segment->cpus)
 			describe_recording(collector, *cpu, json_append_object(list));

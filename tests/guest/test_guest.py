@@ -73,6 +73,9 @@ class InGuest(Case):
         self.assertGreater(before.count(" walk+0x0 "), 500000)
         self.assertEqual(after.count(" walk+0x0 "), 5)
         self.assertEqual(self.info()["processes"][0]["segments"][0]["threads"][0]["gaps"], 1)
+        if cpu:
+            self.assertRegex(self.lldb("trace load bundle/trace.json",
+                                       "thread trace dump instructions -c 30"), "overflow")
         (self.folder / "bundle").rename(self.folder / f"bundle{cpu}")
 
     def follow_steady(self, walks):
@@ -184,6 +187,14 @@ class StockKernel(InGuest):
                 fields for fields in struct.iter_unpack("<I2xH12xI8x", switches)})
             remote.ask("k")
         self.assertIn("control flow of every user", self.guest.run("grep -m1 ptstub: <&3"))
+
+    def test_a_cpu_that_goes_offline_and_returns_is_reported(self):
+        remote = self.debug("count 1 1")
+        remote.trace("Start", iptTraceSize=4096, **PER_CPU)
+        self.guest.run("for on in 0 1; do echo $on >/sys/devices/system/cpu/cpu2/online; done")
+        self.advance(remote, "end")
+        self.pull(self.current)
+        self.assertIn("[gap: CPU 2 came online", self.ptscope("dump", "bundle").stdout)
 
     def test_thread_exit_and_exec(self):
         self.run_ptscope("", "words first second")

@@ -1,4 +1,8 @@
 /* Built twice, with different NAMEs and TURNS, for loading at one address. */
+#ifndef TURNS
+#define TURNS 1
+#endif
+
 static volatile int sink;
 
 int NAME(void)

@@ -163,7 +163,7 @@ TEST(a_snapshot_comes_oldest_first)
 	ring_init(&out, 64);
 	rings_snapshot(&rings, &out);
 	assert_ring_holds(&out, "");
-	memcpy(aux, "abc\0", 4);
+	memcpy(aux, (uint8_t[]){ 'a', 'b', 'c' }, 3);
 	header.aux_head = 3;
 	rings_snapshot(&rings, &out);
 	assert_ring_holds(&out, "abc");
@@ -203,8 +203,8 @@ static void put_record(struct perf_event_mmap_page *header, uint32_t type, uint1
 {
 	uint64_t words[5] = { type | (uint64_t)size << 48, 1, 2, fourth_word, 99 };
 
-	for (size_t i = 0; i < size; i++)
-		data[header->data_head++ % sizeof(data)] = ((uint8_t *)words)[i];
+	for (size_t i = 0; i < size / 8U; i++, header->data_head += 8)
+		memcpy(data + header->data_head % sizeof(data), &words[i], 8);
 }
 
 TEST(records_are_read_across_the_end_of_the_ring)

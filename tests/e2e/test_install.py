@@ -1,0 +1,24 @@
+"""Installing from a tarball, out of tree."""
+import os
+
+from harness import BUILD, ENVIRONMENT, Case, checked
+
+
+class Tarball(Case):
+    def install(self, name, *options):
+        build = self.folder / name
+        build.mkdir()
+        source, = self.folder.glob("ptstub-*/")
+        checked(source / "configure", f"--prefix={build}/prefix", "CFLAGS=-O0", *options, cwd=build)
+        checked("make", "install", cwd=build)
+        return build / "prefix"
+
+    def test_it_installs_and_works_from_any_folder(self):
+        checked("make", "distdir", f"distdir={self.folder}/ptstub-dist", cwd=BUILD)
+        self.assertEqual(os.listdir(self.install("small", "--disable-client") / "bin"), ["ptstub"])
+        prefix = self.install("whole")
+        self.assertEqual(sorted(os.listdir(prefix / "share/man/man1")), ["ptscope.1", "ptstub.1"])
+        options = {"cwd": prefix / "share", "env": {**ENVIRONMENT, "PATH": f"{prefix}/bin"}}
+        self.assertEqual(checked("ptscope", "run", "--keep=always", "-o", "b", "--", "/bin/true",
+                                 **options), "")
+        self.assertIn("(libc.so.6)", checked("ptscope", "dump", "b", **options))

@@ -1,0 +1,172 @@
+/* Assigning per-CPU traces to threads, on streams shaped like the hardware's. */
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "client/decode/decode.h"
+#include "client/decode/split.h"
+#include "support/file.h"
+#include "trace/packet.h"
+
+#define BASE 0x1000
+#define PID 50
+/* A crystal tick is 100 TSC ticks, and an MTC packet comes every 8 of those. */
+#define MTC_TICKS 800
+
+static struct stream cpus[2], threads[2];
+static char code_path[] = "/tmp/ptstub-code-XXXXXX";
+
+static void add(int cpu, const void *bytes, size_t size)
+{
+	buf_add(&cpus[cpu].parts[CHANNEL_PT].bytes, bytes, size);
+}
+
+static void add_ip(int cpu, uint8_t opcode, uint64_t ip)
+{
+	uint64_t packet = ip << 8 | opcode | PT_IP_48_SIGNED;
+
+	add(cpu, &packet, 7);
+}
+
+/* The only TSC packet that a CPU gets, at crystal tick 8 * @tick. */
+static void add_psb(int cpu, uint8_t tick)
+{
+	uint64_t tsc = (uint64_t)tick * MTC_TICKS << 8 | PT_TSC;
+
+	add(cpu, pt_psb, sizeof(pt_psb));
+	add(cpu, &tsc, sizeof(tsc));
+	add(cpu,
+	    (uint8_t[]){ PT_EXTENDED, PT_EXTENDED_TMA, (uint8_t)(8 * tick), tick / 32, 0, 0, 0 },
+	    7);
+	add(cpu, "\x99\x01\x02\x23", 4);
+}
+
+static void add_switch(int cpu, pid_t pid, pid_t tid, uint16_t direction, uint64_t tsc)
+{
+	struct switch_record record = {
+		SWITCH_CPU_WIDE, direction, sizeof(record), 0, 0, (uint32_t)pid, (uint32_t)tid, tsc
+	};
+
+	buf_add(&cpus[cpu].parts[CHANNEL_SWITCHES].bytes, &record, sizeof(record));
+}
+
+static void add_interval(int cpu, pid_t pid, pid_t tid, uint8_t tick)
+{
+	add_switch(cpu, pid, tid, 0, (uint64_t)tick * MTC_TICKS - 100);
+	add_switch(cpu, pid, tid, SWITCH_OUT, (uint64_t)tick * MTC_TICKS + 100);
+}
+
+/* At @tick the thread runs the one instruction at BASE + @offset. */
+static void add_run(int cpu, pid_t pid, pid_t tid, uint8_t tick, uint64_t offset)
+{
+	add_interval(cpu, pid, tid, tick);
+	add(cpu, (uint8_t[]){ PT_MTC, tick }, 2);
+	add_ip(cpu, PT_TIP_PGE, BASE + offset);
+	/* Another process has branches that our code cannot explain. */
+	if (pid != PID) {
+		add(cpu, "\xaa\xfe", 2);
+		add_ip(cpu, PT_TIP, 0x777000);
+	}
+	add_ip(cpu, PT_FUP, BASE + offset + 1);
+	add(cpu, &(uint8_t){ PT_TIP_PGD }, 1);
+}
+
+static bool describe(void *text, const struct item *item)
+{
+	if (item->kind == ITEM_INSTRUCTION)
+		buf_printf(text, " %d", (int)(item->ip - BASE));
+	else
+		buf_add_string(text, " gap");
+	return true;
+}
+
+static void assert_threads_ran(const char *expected)
+{
+	struct segment segment = {
+		.modules = { &(struct module){ .path = code_path, .file = code_path }, 1 },
+		.mappings = { &(struct mapping){ .start = BASE, .end = BASE + 64 }, 1 },
+		.threads = { threads, 2 },
+		.cpus = { cpus, 2 },
+	};
+	struct bundle bundle = {
+		.conversion.mult = 1,
+		.mtc = { .period = 3, .numerator = 100, .denominator = 1 },
+		.processes = { &(struct process){ .pid = PID, .segments = { &segment, 1 } }, 1 },
+	};
+	struct buf text = { 0 };
+	struct image image;
+	struct error error;
+	uint8_t nops[64];
+	int fd;
+
+	memcpy(code_path + sizeof(code_path) - 7, "XXXXXX", 7);
+	fd = mkstemp(code_path);
+	write_all(fd, memset(nops, 0x90, sizeof(nops)), sizeof(nops));
+	close(fd);
+	threads[0].tid = 51;
+	threads[1].tid = 52;
+	assert_int_equal(split_if_needed(&bundle, &error), 0);
+	image_init(&image, &segment);
+	for (int i = 0; i < 2; i++) {
+		buf_printf(&text, "%s%d%s:", i ? "; " : "", threads[i].tid,
+		           threads[i].wrapped ? " wrapped" : "");
+		decode_thread(&bundle, &image, &threads[i], SIZE_MAX,
+		              (struct consumer){ describe, &text }, &error);
+		for (int channel = 0; channel < CHANNEL_COUNT; channel++) {
+			buf_free(&threads[i].parts[channel].bytes);
+			buf_free(&cpus[i].parts[channel].bytes);
+		}
+		threads[i] = cpus[i] = (struct stream){ 0 };
+	}
+	image_free(&image);
+	unlink(code_path);
+	assert_string_equal(buf_string(&text), expected);
+	buf_free(&text);
+}
+
+TEST(mtc_packets_alone_place_the_switches)
+{
+	add_psb(0, 1);
+	add_psb(1, 1);
+	add_run(0, PID, 51, 2, 10);
+	add_run(1, PID, 52, 2, 20);
+	add_run(0, 99, 99, 3, 0);
+	add_run(1, PID, 51, 3, 11);
+	add_run(0, PID, 52, 4, 21);
+	add_run(0, PID, 51, 5, 12);
+	assert_threads_ran("51: 10 11 12; 52: 20 21");
+}
+
+TEST(a_ring_that_wrapped_further_leaves_gaps_in_its_threads)
+{
+	cpus[1].wrapped = true;
+	add_psb(0, 1);
+	add_run(0, PID, 51, 2, 10);
+	add_interval(1, PID, 52, 2);
+	add_interval(1, PID, 51, 3);
+	add_run(0, PID, 52, 4, 21);
+	add_psb(1, 5);
+	add_run(1, PID, 51, 6, 12);
+	add_run(1, PID, 52, 7, 22);
+	assert_threads_ran("51: 10 gap 12; 52 wrapped: 21 22");
+}
+
+TEST(trace_between_lost_switches_is_given_to_nobody)
+{
+	struct switch_record lost = { .type = SWITCH_LOST, .size = sizeof(lost) };
+	struct buf *records = &cpus[0].parts[CHANNEL_SWITCHES].bytes;
+
+	add_psb(0, 1);
+	add_run(0, PID, 51, 2, 10);
+	add_run(0, PID, 52, 3, 20);
+	buf_truncate(records, records->size - 2 * sizeof(lost));
+	buf_add(records, &lost, sizeof(lost));
+	add_run(0, PID, 51, 4, 11);
+	add_run(0, PID, 52, 5, 21);
+	assert_threads_ran("51: 10 gap 11; 52 wrapped: 21");
+}
+
+RUN_TESTS(CASE(mtc_packets_alone_place_the_switches),
+          CASE(a_ring_that_wrapped_further_leaves_gaps_in_its_threads),
+          CASE(trace_between_lost_switches_is_given_to_nobody))
