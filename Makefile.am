@@ -55,7 +55,9 @@ libstub_a_SOURCES = \
 	linux/process/process.c linux/process/process.h \
 	linux/process/procfs.c linux/process/procfs.h \
 	linux/process/registers.c linux/process/registers.h \
+	linux/process/retry.c linux/process/retry.h \
 	linux/process/run.c linux/process/run.h \
+	linux/process/strays.c linux/process/strays.h \
 	linux/process/wait.c \
 	linux/process/watchpoints.c linux/process/watchpoints.h \
 	linux/process/xstate.c linux/process/xstate.h \
@@ -138,6 +140,7 @@ libclient_a_SOURCES = \
 dist_doc_DATA = README.md \
 	doc/architecture.md \
 	doc/bundles.md \
+	doc/figures.md \
 	doc/gdb.md \
 	doc/hardware.md \
 	doc/limits.md \
@@ -178,6 +181,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/bench/target.c \
 	tests/e2e/harness.py \
 	tests/e2e/protocol.py \
+	tests/e2e/test_awkward.py \
 	tests/e2e/test_exactness.py \
 	tests/e2e/test_gdb.py \
 	tests/e2e/test_install.py \
@@ -189,6 +193,8 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/guest/init \
 	tests/guest/test_guest.py \
 	tests/guest/test_pmu.c \
+	tests/programs/awkward.c \
+	tests/programs/changes.c \
 	tests/programs/debuggee.c \
 	tests/programs/feeder.c \
 	tests/programs/flow.c \

@@ -337,7 +337,8 @@ static void begin_step_over(struct control *control)
 
 	VEC_REMOVE(&control->step_over_queue, 0);
 	control->needs_update = true;
-	if (!thread || !task_of(thread)->wants_run || task_of(thread)->has_pending)
+	if (!thread || thread->state != THREAD_STOPPED || !process_is_visible(thread->process) ||
+	    !task_of(thread)->wants_run || task_of(thread)->has_pending)
 		return;
 	control->stepping_over = task_of(thread);
 	control->lifted_address = thread_pc(thread);

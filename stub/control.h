@@ -54,9 +54,10 @@ struct conditions {
 /* Our side of a process. */
 struct inferior {
 	struct process *process;
-	bool recorded; /* it runs on whenever no debugger is connected */
-	bool debugged; /* it obeys the debugger, or waits for one */
-	bool hidden;   /* a child whose fork is unreported, or one that the debugger killed */
+	bool recorded;  /* it runs on whenever no debugger is connected */
+	bool born_free; /* forked from one that is; it is let go when the debugger leaves */
+	bool debugged;  /* it obeys the debugger, or waits for one */
+	bool hidden;    /* a child whose fork is unreported, or one that the debugger killed */
 	struct idmap conditions; /* a breakpoint's address to struct conditions */
 	bool catches_syscalls;
 	struct numbers caught_syscalls; /* empty for all */

@@ -97,10 +97,12 @@ static bool on_fork(struct control *control, const struct inferior *parent, stru
 	struct inferior *child = inferior_add(process);
 
 	if (!parent->debugged || !wanted) {
-		inferior_release_child(control, child);
+		inferior_detach(control, child);
 		return false;
 	}
 	child->hidden = true;
+	child->born_free = parent->recorded || parent->born_free;
+	process->launched &= !child->born_free;
 	task_of(TAILQ_FIRST(&process->threads))->stop.kind = STOP_NONE;
 	child->catches_syscalls = parent->catches_syscalls;
 	VEC_FOREACH(caught, &parent->caught_syscalls)
@@ -118,8 +120,9 @@ static bool on_exec(struct control *control, struct thread *thread)
 	collector_execed(control->collector, thread);
 	if (!inferior->debugged || !thread_is_32_bit(thread))
 		return inferior->debugged;
-	log_message("process %d now runs a 32-bit program, which ptstub cannot debug; it runs on",
-	            thread->tid);
+	log_message(
+		"process %d now runs a 32-bit program, which ptstub cannot debug; detach from it",
+		thread->tid);
 	return false;
 }
 
@@ -158,7 +161,6 @@ static bool handle(struct control *control, struct task *task, const struct even
 		return on_fork(control, inferior, event->child->process,
 		               preferences->reports_vforks);
 	case EVENT_VFORK_DONE:
-		breakpoint_lift_all(thread->process->memory, false);
 		return inferior->debugged && preferences->reports_vforks;
 	case EVENT_EXEC:
 		return on_exec(control, thread);

@@ -82,7 +82,7 @@ void task_release_unreported_child(struct control *control, struct task *task)
 
 	task->stop.child = 0;
 	if (child && !child->dying)
-		inferior_release_child(control, inferior_of(child));
+		inferior_detach(control, inferior_of(child));
 }
 
 /* Forget the task's stop, but not a signal that it took from the program. */
@@ -144,14 +144,6 @@ void inferior_detach(struct control *control, struct inferior *inferior)
 		forget_stop(control, task_of(thread));
 	inferior_free(control, inferior);
 	process_detach(process);
-}
-
-void inferior_release_child(struct control *control, struct inferior *child)
-{
-	/* A vfork child runs in its parent's memory. They come back when it has finished. */
-	if (child->process->memory->references > 1)
-		breakpoint_lift_all(child->process->memory, true);
-	inferior_detach(control, child);
 }
 
 void inferior_kill(struct control *control, struct inferior *inferior)
@@ -217,10 +209,15 @@ static struct process *next_not_hidden(struct process *process)
 
 void control_debugger_leaves(struct control *control)
 {
-	for (struct process *process = next_not_hidden(TAILQ_FIRST(&control->target.processes));
-	     process; process = next_not_hidden(TAILQ_NEXT(process, link))) {
+	struct process *process, *next;
+
+	for (process = next_not_hidden(TAILQ_FIRST(&control->target.processes)); process;
+	     process = next) {
+		next = next_not_hidden(TAILQ_NEXT(process, link));
 		if (inferior_of(process)->recorded)
 			inferior_set_free(control, inferior_of(process));
+		else if (inferior_of(process)->born_free)
+			inferior_detach(control, inferior_of(process));
 		else
 			park(control, inferior_of(process));
 	}

@@ -21,8 +21,7 @@ void inferior_set_free(struct control *control, struct inferior *inferior);
 /* The same, and stop tracing it. Frees @inferior. */
 void inferior_detach(struct control *control, struct inferior *inferior);
 
-/* Detach from a forked child that the debugger never heard of. */
-void inferior_release_child(struct control *control, struct inferior *child);
+/* If the task has forked a child that the debugger never heard of, detach from that. */
 void task_release_unreported_child(struct control *control, struct task *task);
 
 /* The debugger hears no more of it. It is gone once the control is still. */

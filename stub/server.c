@@ -13,6 +13,18 @@
 #include "support/file.h"
 #include "support/log.h"
 
+/* Supervisors send two signals at once, which is no reason to hurry. */
+#define PATIENCE_NS UINT64_C(2000000000)
+
+static _Noreturn void give_up(const struct server *server)
+{
+	const struct process *process;
+
+	TAILQ_FOREACH(process, &server->control.target.processes, link)
+		breakpoint_remove_all(process->memory);
+	_exit(1);
+}
+
 static void on_signal(struct watch *watch)
 {
 	struct server *server = CONTAINER_OF(watch, struct server, signals);
@@ -24,9 +36,11 @@ static void on_signal(struct watch *watch)
 		server->more_events = target_poll(&server->control.target, (pid_t)info.ssi_pid);
 		return;
 	}
-	/* A thread that cannot be stopped would otherwise keep us for ever. */
-	if (server->ending && info.ssi_signo != SIGHUP)
-		_exit(1);
+	/* A thread that cannot be stopped would keep us for ever, so give way to insistence. */
+	if (!server->first_signal_time)
+		server->first_signal_time = monotonic_now();
+	if (monotonic_now() - server->first_signal_time > PATIENCE_NS)
+		give_up(server);
 	server->ending = true;
 	server->awaited_child = 0;
 }
@@ -46,6 +60,10 @@ static int watch_signals(struct server *server, struct error *error)
 			sigaddset(&blocked, handled[i]);
 	}
 	sigemptyset(&ignored);
+	/* A program may send these to its parent, or to its whole group. */
+	sigaddset(&ignored, SIGUSR1);
+	sigaddset(&ignored, SIGUSR2);
+	sigaddset(&ignored, SIGALRM);
 	sigaddset(&ignored, SIGPIPE);
 	sigaddset(&ignored, SIGTTOU);
 	sigaddset(&ignored, SIGXFSZ);
@@ -246,6 +264,8 @@ static void shut_down(struct server *server)
 	announce_departures(server);
 	control_let_all_go(&server->control);
 	wait_until_still(server);
+	while (server->control.target.leaving.count)
+		turn(server);
 	/* It may need our terminal, which could be closed as soon as we end. */
 	server->ending = false;
 	while (server->awaited_child && waitpid(server->awaited_child, NULL, WNOHANG) == 0)

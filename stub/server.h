@@ -37,6 +37,7 @@ struct server {
 	bool holds_recording; /* a recorded process's last trace has yet to be pulled */
 	pid_t awaited_child;  /* launched and then detached; we end when it does */
 	bool ran_deferred;
+	uint64_t first_signal_time;
 	bool ending;
 };
 

@@ -126,8 +126,10 @@ static enum signal_verdict forward_signal(void *context, const struct signalfd_s
 
 	if (!run->pid)
 		run->early_signal = (int)info->ssi_signo;
-	/* What the terminal sends goes to the whole job, so the command has it already. */
-	else if (run->pid > 0 && info->ssi_code != SI_KERNEL)
+	/* What the terminal or the command sends goes to the whole job, and has reached it already.
+	 */
+	else if (run->pid > 0 && info->ssi_pid != (uint32_t)run->pid &&
+	         (info->ssi_code != SI_KERNEL || info->ssi_signo == SIGALRM))
 		kill(run->pid, (int)info->ssi_signo);
 	return SIGNAL_HANDLED;
 }

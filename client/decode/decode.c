@@ -72,7 +72,7 @@ static int take_events(struct decoding *run, int status)
 		if (event.has_tsc && (event.type == ptev_enabled || event.status_update))
 			image_set_time(run->image, event.tsc);
 		if (event.type == ptev_overflow && !run->in_gap)
-			give_gap(run, "the trace has an overflow");
+			give_gap(run, "what ran here was lost, or could not be followed");
 		else if (event.type == ptev_async_disabled)
 			note_if_in_loop(run, event.variant.async_disabled.at);
 		else if (event.type == ptev_async_branch)
@@ -194,7 +194,7 @@ int decode_thread(const struct bundle *bundle, struct image *image, const struct
 		config = pieces_config(&pieces, piece, bundle);
 		decode_piece(&run, &config, piece->start);
 		if (piece->lost_until)
-			give_gap(&run, "the trace buffer was full");
+			give_gap(&run, "the hardware's trace was cut off");
 	}
 	pieces_free(&pieces);
 	return status;

@@ -23,22 +23,32 @@ void image_free(struct image *image)
 void image_set_time(struct image *image, uint64_t tsc)
 {
 	image->tsc = tsc;
-}
-
-static bool holds(const struct image *image, const struct mapping *mapping, uint64_t address)
-{
-	return address >= mapping->start && address < mapping->end &&
-	       image->tsc >= mapping->from_tsc &&
-	       (!mapping->until_tsc || image->tsc < mapping->until_tsc);
+	image->recent_end = 0;
 }
 
 const struct mapping *image_find(struct image *image, uint64_t address)
 {
-	if (image->recent && holds(image, image->recent, address))
+	uint64_t start = 0, end = UINT64_MAX;
+
+	if (address >= image->recent_start && address < image->recent_end)
 		return image->recent;
-	for (size_t i = image->segment->mappings.count; i--;)
-		if (holds(image, &image->segment->mappings.items[i], address))
-			return image->recent = &image->segment->mappings.items[i];
+	/* Later mappings cover earlier ones. */
+	for (size_t i = image->segment->mappings.count; i--;) {
+		const struct mapping *mapping = &image->segment->mappings.items[i];
+
+		if (image->tsc < mapping->from_tsc ||
+		    (mapping->until_tsc && image->tsc >= mapping->until_tsc))
+			continue;
+		if (mapping->end <= address) {
+			start = max_u64(start, mapping->end);
+		} else if (mapping->start > address) {
+			end = min_u64(end, mapping->start);
+		} else {
+			image->recent_start = max_u64(start, mapping->start);
+			image->recent_end = min_u64(end, mapping->end);
+			return image->recent = mapping;
+		}
+	}
 	return NULL;
 }
 

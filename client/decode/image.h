@@ -14,7 +14,10 @@ struct image {
 	const struct segment *segment;
 	struct image_module *modules;
 	uint64_t tsc; /* 0 stands for the beginning */
+	/* The last answer of image_find(), and the addresses for which it holds. */
 	const struct mapping *recent;
+	uint64_t recent_start;
+	uint64_t recent_end;
 };
 
 void image_init(struct image *image, const struct segment *segment);

@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "packets/scan.h"
@@ -17,17 +16,11 @@
 #define NS_PER_MS 1000000
 #define PATIENCE_NS (UINT64_C(1000) * NS_PER_MS * REMOTE_PATIENCE_SECONDS)
 
-uint64_t monotonic_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 * NS_PER_MS + (uint64_t)now.tv_nsec;
-}
-
 int signals_catch(sigset_t *original)
 {
-	static const int endings[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
+	static const int endings[] = {
+		SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM
+	};
 	sigset_t caught, blocked;
 
 	sigemptyset(&caught);

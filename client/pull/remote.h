@@ -6,6 +6,7 @@
 
 #include "packets/link.h"
 #include "support/error.h"
+#include "trace/clock.h"
 
 /* How long the stub may stay silent when it owes an ordinary reply. */
 #define REMOTE_PATIENCE_SECONDS 60
@@ -51,5 +52,3 @@ int remote_wait(struct remote *remote, uint64_t deadline, struct error *error);
  */
 int remote_read(struct remote *remote, const char *object, uint64_t id, uint64_t *offset,
                 struct buf *out, struct error *error);
-
-uint64_t monotonic_now(void);

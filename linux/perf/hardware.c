@@ -148,8 +148,10 @@ static void reopen_pt(struct hardware_tracer *self)
 	struct error error;
 
 	close_event(self, &self->pt_wakeup, &self->pt);
-	if (open_pt_shrinking(self, &error) < 0 && error.code != ESRCH)
+	if (open_pt_shrinking(self, &error) < 0 && error.code != ESRCH) {
 		log_message("a hardware trace has ended early: %s", error.text);
+		store_note(self->config.store, SIDE_GAP, GAP_TRUNCATED);
+	}
 	if (!self->paused)
 		perf_event_enable(&self->pt);
 }

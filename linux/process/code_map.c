@@ -8,7 +8,9 @@
 
 #include "support/file.h"
 #include "trace/clock.h"
+#include "trace/insn.h"
 
+#define PAGE (4 * KIB)
 #define DELETED " (deleted)"
 
 void code_map_free(struct code_map *map)
@@ -31,6 +33,7 @@ static bool try_file(struct module *module, char *path)
 	if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == module->inode) {
 		module->fd = open(path, O_RDONLY | O_CLOEXEC);
 		module->size = (uint64_t)file.st_size;
+		module->modified = file.st_mtim;
 	}
 	free(path);
 	return module->fd >= 0;
@@ -55,22 +58,48 @@ static char *path_of(const struct region *region)
 	return size ? xasprintf("%.*s", (int)size, region->name) : xstrdup("[anonymous]");
 }
 
-static struct module *module_for(struct code_map *map, pid_t tid, const struct region *region)
+static bool is_stale(const struct module *module)
+{
+	struct stat file;
+
+	return module->fd >= 0 &&
+	       (fstat(module->fd, &file) < 0 || (uint64_t)file.st_size != module->size ||
+	        file.st_mtim.tv_sec != module->modified.tv_sec ||
+	        file.st_mtim.tv_nsec != module->modified.tv_nsec);
+}
+
+/* Shared memory has a name too, but changes without a trace. */
+static bool has_file(const struct region *region)
+{
+	return region->inode && !skip_prefix(region->name, "/memfd:") &&
+	       !skip_prefix(region->name, "/dev/") && !skip_prefix(region->name, "/SYSV");
+}
+
+/* Takes over @path. */
+static struct module *add_module(struct code_map *map, char *path, uint64_t inode)
 {
 	static uint64_t last_id;
+	struct module *module = xcalloc(1, sizeof(*module));
+
+	module->id = ++last_id;
+	module->path = path;
+	module->inode = inode;
+	module->fd = -1;
+	VEC_PUSH(&map->modules, module);
+	return module;
+}
+
+static struct module *module_for(struct code_map *map, pid_t tid, const struct region *region)
+{
 	struct module *module;
 
 	VEC_FOREACH(known, &map->modules)
 		if ((*known)->fd >= 0 && (*known)->inode == region->inode &&
-		    skip_prefix(region->name, (*known)->path))
+		    skip_prefix(region->name, (*known)->path) && !is_stale(*known))
 			return *known;
-	module = xcalloc(1, sizeof(*module));
-	*module = (struct module){
-		.id = ++last_id, .path = path_of(region), .inode = region->inode, .fd = -1
-	};
-	if (!region->inode || !open_file(module, tid, region))
+	module = add_module(map, path_of(region), region->inode);
+	if (!has_file(region) || !open_file(module, tid, region))
 		module->size = 0;
-	VEC_PUSH(&map->modules, module);
 	return module;
 }
 
@@ -79,7 +108,7 @@ static bool same_code(const struct mapping *mapping, const struct region *region
 {
 	const struct module *module = mapping->module;
 
-	return module->inode == region->inode &&
+	return module->inode == region->inode && !is_stale(module) &&
 	       (module->fd < 0 ||
 	        mapping->start - mapping->offset == region->start - region->offset);
 }
@@ -88,6 +117,9 @@ void code_map_add(struct code_map *map, pid_t tid, const struct region *region, 
 {
 	struct mapping fresh = { .start = region->start, .end = region->end };
 
+	/* Its pages are copied as they run. */
+	if (map->confirmed && !has_file(region))
+		return;
 	VEC_FOREACH(old, &map->mappings)
 		if (!old->until_tsc && old->start <= region->start && old->end >= region->end &&
 		    same_code(old, region))
@@ -119,8 +151,56 @@ void code_map_refresh(struct code_map *map, pid_t tid)
 	regions_free(&regions);
 }
 
+static bool holds(const struct mapping *mapping, uint64_t address, const uint8_t *bytes,
+                  size_t size)
+{
+	const struct module *module = mapping->module;
+	uint64_t offset = mapping->offset + (address - mapping->start);
+	uint8_t known[INSN_MAX_SIZE];
+
+	if (address + size > mapping->end || offset + size > module->size)
+		return false;
+	if (module->fd < 0)
+		return memcmp(module->copy.data + offset, bytes, size) == 0;
+	return pread(module->fd, known, size, (off_t)offset) == (ssize_t)size &&
+	       memcmp(known, bytes, size) == 0;
+}
+
+bool code_map_confirm(struct code_map *map, const struct memory *memory, uint64_t address,
+                      const uint8_t *bytes, size_t size)
+{
+	struct mapping page = { .start = address & ~(PAGE - 1),
+		                .end = (address + size + PAGE - 1) & ~(PAGE - 1) };
+	const struct mapping *newest = NULL;
+	struct buf *copy;
+
+	for (size_t i = map->mappings.count; !newest && i--;) {
+		const struct mapping *mapping = &map->mappings.items[i];
+
+		if (!mapping->until_tsc && address >= mapping->start && address < mapping->end)
+			newest = mapping;
+	}
+	if (newest && holds(newest, address, bytes, size))
+		return true;
+	if (map->version_bytes >= MODULE_COPY_LIMIT)
+		return false;
+	page.from_tsc = tsc_now();
+	page.module = add_module(
+		map, xstrdup(newest && newest->module->fd >= 0 ? "[patched]" : "[anonymous]"), 0);
+	copy = &page.module->copy;
+	buf_commit(copy, memory_read(memory, page.start, buf_reserve(copy, page.end - page.start),
+	                             page.end - page.start));
+	page.module->size = copy->size;
+	map->version_bytes += copy->size;
+	map->replacements++;
+	VEC_PUSH(&map->mappings, page);
+	return true;
+}
+
 void code_map_capture(struct code_map *map, const struct memory *memory)
 {
+	if (map->confirmed)
+		return;
 	VEC_FOREACH(mapping, &map->mappings) {
 		struct module *module = mapping->module;
 		size_t size = mapping->end - mapping->start;
@@ -161,6 +241,8 @@ int module_read(const struct module *module, uint64_t offset, size_t size, struc
 		buf_add(out, module->copy.data + offset, size);
 		return 0;
 	}
+	if (is_stale(module))
+		return -ESTALE;
 	got = pread(module->fd, buf_reserve(out, size), size, (off_t)offset);
 	if (got < 0)
 		return -errno;

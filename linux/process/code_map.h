@@ -15,6 +15,7 @@ struct module {
 	int fd;          /* of the file; -1 if the contents come from memory */
 	struct buf copy; /* those contents, as last captured */
 	uint64_t size;
+	struct timespec modified;
 };
 
 struct mapping {
@@ -30,6 +31,8 @@ struct mapping {
 struct code_map {
 	VEC(struct mapping) mappings;
 	VEC(struct module *) modules; /* owned */
+	bool confirmed;               /* every instruction goes through code_map_confirm() */
+	size_t version_bytes;         /* copied by that */
 	unsigned replacements;        /* how often code has been mapped over older code */
 };
 
@@ -41,11 +44,19 @@ void code_map_add(struct code_map *map, pid_t tid, const struct region *region, 
 /* Add whatever code the process of @tid has now. */
 void code_map_refresh(struct code_map *map, pid_t tid);
 
+/* The @size @bytes at @address are about to run. If the map has others there, add the page as it
+ * is now. False if that would pass MODULE_COPY_LIMIT in all.
+ */
+bool code_map_confirm(struct code_map *map, const struct memory *memory, uint64_t address,
+                      const uint8_t *bytes, size_t size);
+
 /* Copy the modules that have no file. Do it before they are read, and before the process ends. */
 void code_map_capture(struct code_map *map, const struct memory *memory);
 
 /* Bytes of memory held by copies. */
 size_t code_map_footprint(const struct code_map *map);
 
-/* Append up to @size bytes from @offset. Returns 0 or a negative errno. */
+/* Append up to @size bytes from @offset. Returns 0 or a negative errno: -ESTALE if the file has
+ * been rewritten since it was mapped.
+ */
 int module_read(const struct module *module, uint64_t offset, size_t size, struct buf *out);

@@ -219,7 +219,8 @@ static int check_attachable(pid_t pid, struct proc_status *status, struct error 
 	if (status->pid != pid)
 		return fail(error, ESRCH, "Cannot attach to %d: it is a thread of process %d", pid,
 		            status->pid);
-	if (status->tracer)
+	/* A first thread that has exited cannot be detached from, and so is still ours. */
+	if (status->tracer && (status->tracer != getpid() || status->state != 'Z'))
 		return fail(error, EPERM,
 		            "Cannot attach to process %d: it is already traced by process %d; "
 		            "detach that first",
@@ -260,6 +261,11 @@ struct process *process_attach(struct target *target, pid_t pid, struct error *e
 	struct process *process;
 	int result;
 
+	if (target_find_process(target, pid)) {
+		error_format(error, EEXIST, false,
+		             "Cannot attach to process %d: this stub has it already", pid);
+		return NULL;
+	}
 	if (check_attachable(pid, &status, error) < 0)
 		return NULL;
 	process = process_add(target, pid, NULL);
@@ -285,15 +291,23 @@ struct process *process_attach(struct target *target, pid_t pid, struct error *e
 
 void process_detach(struct process *process)
 {
-	struct thread *thread;
+	struct thread *thread = target_find_thread(process->target, process->vfork_parent);
 
 	assert(!process->hook);
+	/* A vfork child runs in its parent's memory, and a breakpoint would now kill it. */
+	if (thread) {
+		thread->vfork_child_untraced = true;
+		process->memory->untraced_users++;
+		breakpoint_lift_all(process->memory, true);
+	}
 	/* The bytes in shared memory are the other process's as well. */
 	if (process->memory->references == 1)
 		breakpoint_remove_all(process->memory);
 	watchpoint_remove_all(&process->watchpoints);
 	TAILQ_FOREACH(thread, &process->threads, link) {
-		watchpoints_load(thread);
+		if (watchpoints_load(thread) < 0 && thread->state == THREAD_VFORKING)
+			idmap_put(&process->target->leaving, (uint64_t)thread->tid,
+			          process->target);
 		ptrace_call(PTRACE_DETACH, thread->tid, 0, (uintptr_t)thread->deliver);
 	}
 	process_remove(process);

@@ -149,7 +149,8 @@ int breakpoint_insert(struct memory *memory, uint64_t address)
 		known->original = fresh.original;
 		return known->lifted ? 0 : write_byte(memory, address, INT3);
 	}
-	if (write_byte(memory, address, INT3) < 0)
+	fresh.lifted = memory->untraced_users > 0;
+	if (write_byte(memory, address, fresh.lifted ? fresh.original : INT3) < 0)
 		return -EIO;
 	memory->had_breakpoints = true;
 	VEC_PUSH(&memory->breakpoints, fresh);
@@ -163,6 +164,7 @@ static void lift(const struct memory *memory, struct breakpoint *breakpoint, boo
 {
 	uint8_t byte;
 
+	lifted |= memory->untraced_users > 0;
 	if (breakpoint->lifted == lifted)
 		return;
 	breakpoint->lifted = lifted;

@@ -17,6 +17,7 @@ struct breakpoint {
 struct memory {
 	int fd; /* /proc/PID/mem: once open, it outlasts a loss of permission */
 	unsigned references;
+	unsigned untraced_users; /* detached vfork children; breakpoints stay lifted meanwhile */
 	bool had_breakpoints;
 	VEC(struct breakpoint) breakpoints; /* by address */
 };

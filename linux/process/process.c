@@ -24,6 +24,9 @@ void target_free(struct target *target)
 	idmap_free(&target->threads);
 	idmap_free(&target->exiting);
 	idmap_free(&target->newborns);
+	idmap_free(&target->leaving);
+	if (target->departed)
+		memory_release(target->departed);
 }
 
 struct thread *target_find_thread(const struct target *target, pid_t tid)

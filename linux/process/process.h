@@ -94,7 +94,11 @@ struct thread {
 	bool in_signal_stop; /* the only kind of stop from which ptrace delivers a signal */
 	bool job_stopped;
 	bool vfork_pending;
+	bool vfork_child_untraced;
 	enum restart_kind restarted_with;
+
+	uint64_t retry_deadline; /* see retry.h; monotonic nanoseconds, or 0 */
+	int retried_call;
 
 	bool has_siginfo;
 	siginfo_t siginfo;     /* of the last signal that stopped it */
@@ -119,6 +123,7 @@ struct process {
 	TAILQ_HEAD(, thread) threads; /* live ones only, oldest first */
 	size_t thread_count;
 	size_t running_count;   /* THREAD_RUNNING and THREAD_HELD */
+	pid_t vfork_parent;     /* the thread that waits for it, or 0 */
 	bool launched;          /* by us, or forked from one that was */
 	bool dying;             /* its threads are going, and an exit or an exec will follow */
 	bool signalled_by_perf; /* see thread_nudge() */
@@ -145,9 +150,11 @@ struct target {
 	struct target_observer observer;
 	TAILQ_HEAD(, process) processes;
 	TAILQ_HEAD(, thread) stopping;
-	struct idmap threads;  /* by tid */
-	struct idmap exiting;  /* tid to process, for threads past their exit stop */
-	struct idmap newborns; /* tids that stopped before their parent told us of them */
+	struct idmap threads;    /* by tid */
+	struct idmap exiting;    /* tid to process, for threads past their exit stop */
+	struct idmap leaving;    /* tids let go inside vfork, with debug registers yet to clear */
+	struct memory *departed; /* only the breakpoints of the last image to end, or NULL */
+	struct idmap newborns;   /* tids that stopped before their parent told us of them */
 };
 
 void target_init(struct target *target, struct target_observer observer);

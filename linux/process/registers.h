@@ -6,6 +6,11 @@
 #define TRAP_FLAG 0x100ULL
 #define NOT_A_SYSCALL UINT64_MAX
 
+/* The kernel's own codes for an interrupted call. A program never sees them. */
+#define ERESTARTSYS 512
+#define ERESTARTNOHAND 514
+#define ERESTART_RESTARTBLOCK 516
+
 /* Cached until the thread is restarted. NULL if it is running or gone. */
 const struct user_regs_struct *thread_regs(struct thread *thread);
 
@@ -21,8 +26,3 @@ bool thread_is_32_bit(struct thread *thread);
 
 /* True if the kernel will issue the interrupted call again, unless a handler runs first. */
 bool regs_will_restart(const struct user_regs_struct *regs);
-
-/* Some calls fail with EINTR at any ptrace stop. Make such a call start over instead; it still
- * fails if a signal handler runs.
- */
-void thread_retry_broken_call(struct thread *thread);

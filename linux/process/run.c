@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "linux/process/registers.h"
+#include "linux/process/retry.h"
 
 void thread_resume(struct thread *thread, const struct resume *resume)
 {
@@ -20,7 +21,7 @@ static struct restart plain_restart(const struct thread *thread)
 
 	if (thread->resume.step)
 		restart.kind = RESTART_STEP;
-	else if (thread->resume.report_syscalls)
+	else if (thread->resume.report_syscalls || thread->retry_deadline)
 		restart.kind = RESTART_SYSCALL;
 	return restart;
 }

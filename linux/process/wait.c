@@ -9,7 +9,9 @@
 #include "linux/process/memory.h"
 #include "linux/process/process.h"
 #include "linux/process/registers.h"
+#include "linux/process/retry.h"
 #include "linux/process/run.h"
+#include "linux/process/strays.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 /* How many statuses one poll takes, so that busy threads cannot starve the connections. */
@@ -60,6 +62,7 @@ static void release_lodger(struct thread *thread)
 /* All threads but @survivor have gone with the process's image. */
 static void clear_out(struct process *process, const struct thread *survivor, int wait_status)
 {
+	strays_release_orphans(process);
 	LIST_EACH_SAFE(thread, &process->threads, link) {
 		if (is_lodger(thread)) {
 			breakpoint_remove_all(process->memory);
@@ -92,6 +95,7 @@ static void on_death(struct target *target, pid_t tid, int wait_status)
 	struct process *process = idmap_remove(&target->exiting, (uint64_t)tid);
 
 	idmap_remove(&target->newborns, (uint64_t)tid);
+	idmap_remove(&target->leaving, (uint64_t)tid);
 	if (thread) {
 		process = thread->process;
 		process->dying |= !is_lodger(thread);
@@ -126,6 +130,7 @@ static struct thread *on_exec(struct target *target, pid_t pid)
 	thread->debug_version = 0;
 	process->watchpoints = (struct watchpoints){ 0 };
 	process->dying = process->leader_untraced = false;
+	process->vfork_parent = 0;
 	memory_release(process->memory);
 	process->memory = memory_open(pid);
 	return thread;
@@ -154,6 +159,7 @@ static struct process *add_forked_process(struct thread *parent, pid_t pid, bool
 		breakpoints_inherit(process->memory, origin->memory);
 	process->watchpoints = origin->watchpoints;
 	process->launched = origin->launched;
+	process->vfork_parent = shares ? parent->tid : 0;
 	return process;
 }
 
@@ -277,6 +283,8 @@ static bool classify_signal(struct thread *thread, int signal, struct event *eve
 		thread_retry_broken_call(thread);
 		return !is_nudge(thread, &thread->siginfo);
 	}
+	/* It is running its own code again. */
+	thread->retry_deadline = 0;
 	switch (thread->siginfo.si_code) {
 	case SI_KERNEL:
 		return classify_int3(thread, event);
@@ -314,6 +322,9 @@ static bool classify(struct thread *thread, int wait_status, struct event *event
 		return on_birth(thread, ptrace_event, event);
 	case PTRACE_EVENT_VFORK_DONE:
 		event->kind = EVENT_VFORK_DONE;
+		thread->process->memory->untraced_users -= thread->vfork_child_untraced;
+		thread->vfork_child_untraced = false;
+		breakpoint_lift_all(thread->process->memory, false);
 		return true;
 	case PTRACE_EVENT_EXEC:
 		event->kind = EVENT_EXEC;
@@ -325,6 +336,7 @@ static bool classify(struct thread *thread, int wait_status, struct event *event
 		return classify_signal(thread, signal, event);
 	regs = thread_regs(thread);
 	thread->in_syscall = !was_in_syscall;
+	thread_follow_retry(thread);
 	event->kind = was_in_syscall ? EVENT_SYSCALL_RETURN : EVENT_SYSCALL_ENTRY;
 	event->syscall = regs ? (int)regs->orig_rax : -1;
 	return regs;
@@ -396,9 +408,9 @@ static bool take_status(struct target *target, pid_t which)
 	if (thread)
 		on_stop(thread, wait_status);
 	else if (wait_status >> 16 == PTRACE_EVENT_STOP)
-		idmap_put(&target->newborns, (uint64_t)tid, target);
-	else /* it was dying or inside vfork when its process was let go */
-		ptrace_call(PTRACE_DETACH, tid, 0, 0);
+		stray_hold(target, tid);
+	else
+		stray_release(target, tid);
 	return true;
 }
 

@@ -138,6 +138,11 @@ int watchpoints_load(struct thread *thread)
 	return status;
 }
 
+void watchpoints_disable(pid_t tid)
+{
+	ptrace_call(PTRACE_POKEUSER, tid, register_offset(DEBUG_CONTROL), 0);
+}
+
 int watchpoints_take_hit(struct thread *thread)
 {
 	const struct watchpoints *watchpoints = &thread->process->watchpoints;

@@ -8,6 +8,7 @@
 #include "linux/process/memory.h"
 #include "linux/process/procfs.h"
 #include "linux/process/registers.h"
+#include "linux/process/retry.h"
 #include "linux/process/run.h"
 
 void trap_action_init(struct trap_action *action, struct process *process)

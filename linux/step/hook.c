@@ -115,7 +115,7 @@ static enum restart_kind aim(struct stepper *stepper, struct walker *walker, int
 	/* A call that starts over is still the same call, and is in the trace already. */
 	if (regs_will_restart(thread_regs(thread)))
 		return RESTART_SYSCALL;
-	walker->insn = fetch_insn(thread, walker->insn.ip);
+	walker->insn = walker_fetch(stepper, walker, walker->insn.ip);
 	if (must_wait(stepper, walker)) {
 		walker->waiting = true;
 		TAILQ_INSERT_TAIL(&stepper->waiting, walker, link);

@@ -6,8 +6,9 @@
 
 #define VSYSCALL_PAGE UINT64_C(0xffffffffff600000)
 
-struct insn fetch_insn(struct thread *thread, uint64_t ip)
+struct insn walker_fetch(struct stepper *stepper, struct walker *walker, uint64_t ip)
 {
+	struct thread *thread = walker->thread;
 	const struct memory *memory = thread->process->memory;
 	struct insn insn = { .ip = ip };
 	uint8_t bytes[INSN_MAX_SIZE];
@@ -18,8 +19,9 @@ struct insn fetch_insn(struct thread *thread, uint64_t ip)
 	if ((ip & ~UINT64_C(0xfff)) == VSYSCALL_PAGE &&
 	    memory_get(memory, thread_regs(thread)->rsp, &insn.target, sizeof(insn.target)))
 		insn.quirk = QUIRK_TRANSACTION;
-	else
-		insn_decode(bytes, memory_read(memory, ip, bytes, sizeof(bytes)), ip, &insn);
+	else if (insn_decode(bytes, memory_read(memory, ip, bytes, sizeof(bytes)), ip, &insn) == 0)
+		walker->unknown_code =
+			!code_map_confirm(stepper->code, memory, ip, bytes, insn.size);
 	return insn;
 }
 
@@ -45,6 +47,8 @@ static struct lane *enter_lane(struct stepper *stepper, struct walker *walker)
 	if (!tracer)
 		tracer = idmap_get(&stepper->cpus,
 		                   (uint64_t)proc_last_cpu(thread->group, thread->tid));
+	if (walker->unknown_code)
+		tracer = NULL;
 	if (!tracer || tracer->paused || &tracer->lane != walker->lane)
 		walker_log_stop(walker);
 	walker->strayed |= !tracer;
@@ -80,12 +84,12 @@ void walker_log_step(struct stepper *stepper, struct walker *walker, uint64_t pc
 	/* In these two cases one step runs a second instruction. */
 	if (insn.quirk == QUIRK_DELAYS_TRAP && pc != insn_end(&insn)) {
 		encoder_execute(&lane->encoder, &insn, insn_end(&insn));
-		insn = fetch_insn(walker->thread, insn_end(&insn));
+		insn = walker_fetch(stepper, walker, insn_end(&insn));
 	} else if (insn.quirk == QUIRK_TRANSACTION && pc != insn_end(&insn)) {
 		encoder_divert(&lane->encoder, insn.ip, insn.target);
 		if (pc == insn.target)
 			return;
-		insn = fetch_insn(walker->thread, insn.target);
+		insn = walker_fetch(stepper, walker, insn.target);
 	}
 	/* An instruction newer than our decoder, which did not branch. */
 	if (!insn.size && pc - insn.ip <= INSN_MAX_SIZE)

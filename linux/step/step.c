@@ -40,6 +40,7 @@ static struct stepper *stepper_for(const struct tracer_config *config)
 	stepper = xcalloc(1, sizeof(*stepper));
 	stepper->process = config->process;
 	stepper->code = config->code;
+	stepper->code->confirmed = true;
 	TAILQ_INIT(&stepper->waiting);
 	trap_action_init(&stepper->trap_action, config->process);
 	stepper_hook(stepper);

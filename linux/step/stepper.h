@@ -18,7 +18,8 @@ struct walker {
 	struct step_tracer *own; /* NULL when tracing by CPU */
 	struct lane *lane;       /* where its last instruction went */
 	struct disguise disguise;
-	bool strayed; /* it has run on a CPU that came online too late to be traced */
+	bool unknown_code; /* the code map had no room for its instruction */
+	bool strayed;      /* it has run such code, or on a CPU that is not traced */
 
 	/* What the current restart is meant to do. */
 	enum {
@@ -67,5 +68,5 @@ void walker_log_handler(struct stepper *stepper, struct walker *walker, int sign
 void walker_log_gap(struct stepper *stepper, struct walker *walker, uint64_t pc);
 void walker_log_stop(struct walker *walker);
 
-/* Decode the instruction at @ip, as the program would see it. */
-struct insn fetch_insn(struct thread *thread, uint64_t ip);
+/* Decode the instruction at @ip as the program sees it, and see that the code map has it. */
+struct insn walker_fetch(struct stepper *stepper, struct walker *walker, uint64_t ip);

@@ -118,6 +118,15 @@ class InPtscope(Case):
         self.assertEqual(entries["first"], entries["second"])
         self.assertIn("[anonymous]", entries)
 
+    def test_code_that_changes_in_memory(self):
+        self.check(program("changes.c"))
+
+    def test_a_rewritten_file_shows_a_gap_and_then_its_new_code(self):
+        self.record(program("changes.c"), "code")
+        seen = [item["offset"] if item["type"] == "instruction" else "gap"
+                for item in self.dump()[0]["items"] if item.get("module", "code") == "code"]
+        self.assertEqual(seen, ["gap", 0, 2, 5])
+
     def test_stepping_does_not_show(self):
         native = checked(program("stealth.c"))
         self.assertEqual(native.count(": ok\n"), 14)
