@@ -65,7 +65,7 @@ int64_t thread_inject_syscall(struct thread *thread, int number,
 		return -ENOSYS;
 	call.orig_rax = NOT_A_SYSCALL;
 	call.eflags &= ~TRAP_FLAG;
-	call.rax = (uint64_t)number;
+	call.rax = (unsigned)number;
 	call.rdi = arguments[0];
 	call.rsi = arguments[1];
 	call.rdx = arguments[2];

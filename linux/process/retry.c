@@ -103,7 +103,7 @@ void thread_retry_broken_call(struct thread *thread)
 	changed = *regs;
 	changed.rax = (uint64_t)-ERESTARTNOHAND;
 	if (thread->retry_deadline && monotonic_now() >= thread->retry_deadline) {
-		changed.rax = (uint64_t)(int64_t)call->timed_out;
+		changed.rax = (unsigned long long)call->timed_out;
 		thread->retry_deadline = 0;
 	}
 	thread_set_regs(thread, &changed);

@@ -1,5 +1,6 @@
 """Debugging and branch tracing with stock GDB."""
 import re
+from pathlib import Path
 
 from harness import DYNAMIC, ENGINE, PIE, PTSTUB, Case, process_state, program, read_line
 
@@ -68,6 +69,13 @@ class Session(Case):
                                       "print/x $ftag", "set $ymm3.v4_int64[3] = 9", "record stop",
                                       "continue"),
                            r"= \{1, 2, 3, 4\}", r"= 1$", r"= 0x3fff$", "exited with code 011")
+
+    def test_avx512_registers(self):
+        if "avx512f" not in Path("/proc/cpuinfo").read_text():
+            self.skipTest("this processor has no AVX-512; unit tests cover it on built images")
+        self.assertInOrder(self.debug("basics", "set $zmm31.v8_int64[7] = 9", "set $k3 = 5",
+                                      "stepi", "print $zmm31.v8_int64[7]", "print/d $k3"),
+                           r"= 9$", r"= 5$")
 
     def test_threads_are_named_and_traced_from_birth(self):
         transcript = self.debug("workers", "tbreak visit", "continue", "info threads",

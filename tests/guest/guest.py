@@ -40,11 +40,12 @@ def newest_kernel():
 
 
 def unpack(release, tree):
-    """Fetch a kernel with its headers, without installing anything."""
+    """Fetch a kernel with its headers, and a shell, without installing anything."""
     depends = apt("apt-cache", "depends", f"linux-headers-{release}")
     with tempfile.TemporaryDirectory(dir=tree.parent) as folder:
         apt("apt-get", "download", f"linux-image-{release}", f"linux-headers-{release}",
-            *re.findall(r"Depends: (linux-(?:headers|kbuild)\S+)", depends), cwd=folder)
+            *re.findall(r"Depends: (linux-(?:headers|kbuild)\S+)", depends), "busybox-static",
+            cwd=folder)
         for package in Path(folder).glob("*.deb"):
             apt("dpkg", "-x", package, f"{folder}/tree")
         Path(folder, "tree").rename(tree)
@@ -63,7 +64,7 @@ def pack(release, tree, folder):
     """Returns the path of an initramfs."""
     root = folder / "root"
     files = {"init": HERE / "init", "bin/feeder": program("feeder.c")}
-    for path in (PTSTUB, PTSCOPE, tool("busybox")):
+    for path in (PTSTUB, PTSCOPE, *tree.rglob("bin/busybox")):
         files[f"bin/{Path(path).name}"] = path
     for library in re.findall(r"(/\S+) \(0x", checked("ldd", PTSTUB, PTSCOPE)):
         files[library[1:]] = library
@@ -92,8 +93,10 @@ class Guest:
                 unpack(release, tree)
         self.folder = Path(tempfile.mkdtemp(prefix="ptstub-guest-"))
         at_end(shutil.rmtree, self.folder)
-        command = [emulator, *"-accel tcg -cpu max -smp 3 -m 512 -nodefaults -nic none -display "
-                   "none -no-reboot -device virtio-serial-pci".split(),
+        # With a thread for each CPU, QEMU 7.2 can run stale code while the kernel patches itself,
+        # as that does whenever perf starts, and the guest then panics.
+        command = [emulator, *"-accel tcg,thread=single -cpu max -smp 3 -m 512 -nodefaults -nic "
+                   "none -display none -no-reboot -device virtio-serial-pci".split(),
                    "-serial", f"file:{self.folder}/console",
                    "-kernel", tree / f"boot/vmlinuz-{release}",
                    "-initrd", pack(release, tree, self.folder),
