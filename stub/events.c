@@ -44,6 +44,15 @@ static bool condition_holds(struct thread *thread)
 	return false;
 }
 
+/* A breakpoint on an int3 of the program's cannot be stepped over. GDB knows to skip that. */
+static bool covers_own_trap(struct thread *thread)
+{
+	uint8_t original;
+
+	return memory_get(thread->process->memory, thread_pc(thread), &original, 1) &&
+	       original == INT3;
+}
+
 static bool catches(const struct inferior *inferior, int syscall)
 {
 	VEC_FOREACH(caught, &inferior->caught_syscalls)
@@ -140,7 +149,7 @@ static bool handle(struct control *control, struct task *task, const struct even
 	case EVENT_STEPPED:
 		return !stepped_over || task->resume.step;
 	case EVENT_BREAKPOINT:
-		if (condition_holds(thread))
+		if (condition_holds(thread) || covers_own_trap(thread))
 			return true;
 		task_queue_step_over(control, task);
 		return false;

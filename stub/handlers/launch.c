@@ -1,4 +1,5 @@
 /* Starting, attaching to, killing and detaching from processes. */
+#include <glob.h>
 #include <signal.h>
 
 #include "stub/handlers/handlers.h"
@@ -25,7 +26,16 @@ static int set_text(struct request *request, char **setting)
 
 static int set_directory(struct request *request)
 {
-	return set_text(request, &launcher_of(request)->directory);
+	char **directory = &launcher_of(request)->directory;
+	int status = set_text(request, directory);
+	glob_t found;
+
+	/* GDB leaves it to us to say where a home folder is. */
+	if (*directory && **directory == '~' && glob(*directory, GLOB_TILDE, NULL, &found) == 0) {
+		replace_string(directory, xstrdup(found.gl_pathv[0]));
+		globfree(&found);
+	}
+	return status;
 }
 
 static int set_stdin(struct request *request)

@@ -2,7 +2,7 @@
 import re
 from pathlib import Path
 
-from harness import DYNAMIC, ENGINE, PIE, PTSTUB, Case, process_state, program, read_line
+from harness import DYNAMIC, ENGINE, PIE, PTSTUB, Case, checked, process_state, program, read_line
 
 RECORD = "record btrace"
 
@@ -36,6 +36,13 @@ class Session(Case):
             *["continue", "print turn"] * 4, "continue", options=[f"--debug-file={log}"]),
             *[r"= 17$"] * 4, "exited normally")
         self.assertLess(log.read_text().count("swbreak:;"), 12)
+
+    def test_a_false_condition_on_the_programs_own_trap(self):
+        executable = program("debuggee.c", *DYNAMIC)
+        trap = re.search(r"(\w+):\s+cc\s+int3", checked("objdump", "--disassemble=vectors",
+                                                       executable))[1]
+        self.assertInOrder(self.debug("vectors", f"break *0x{trap} if 0", "continue"),
+                           "exited with code 04")
 
     def test_watchpoints_and_hardware_breakpoints(self):
         self.assertInOrder(self.debug(
@@ -150,10 +157,11 @@ class Session(Case):
 
 class Extended(Case):
     def test_runs_attaches_and_several_inferiors(self):
-        executable, server, stub = program("debuggee.c"), self.server(), self.stub("--multi", ":0")
+        executable, server = program("debuggee.c"), self.server()
+        stub = self.stub("--multi", ":0", env={"HOME": "/usr"})
         self.assertInOrder(self.gdb(
             f"target extended-remote :{stub.port}", "set remote exec-file /nonexistent", "run",
-            f"set remote exec-file {executable}", "set environment GREETING=hello", "set cwd /usr",
+            f"set remote exec-file {executable}", "set environment GREETING=hello", "set cwd ~",
             "tbreak begin", "run surroundings 'a $b'", RECORD, "add-inferior", "inferior 2",
             f"attach {server.pid}", "info inferiors", "detach", "inferior 1", "continue",
             "unset environment GREETING", "run", executable=executable),
