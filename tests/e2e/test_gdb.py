@@ -39,8 +39,8 @@ class Session(Case):
 
     def test_a_false_condition_on_the_programs_own_trap(self):
         executable = program("debuggee.c", *DYNAMIC)
-        trap = re.search(r"(\w+):\s+cc\s+int3", checked("objdump", "--disassemble=vectors",
-                                                       executable))[1]
+        code = checked("objdump", "--disassemble=vectors", executable)
+        trap = re.search(r"(\w+):\s+cc\s+int3", code)[1]
         self.assertInOrder(self.debug("vectors", f"break *0x{trap} if 0", "continue"),
                            "exited with code 04")
 
