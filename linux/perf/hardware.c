@@ -142,29 +142,6 @@ static int open_switches(struct hardware_tracer *self, struct error *error)
 	return 0;
 }
 
-/* A reopened event starts with a PSB, and has none of the driver's leftover states. */
-static void reopen_pt(struct hardware_tracer *self)
-{
-	struct error error;
-
-	close_event(self, &self->pt_wakeup, &self->pt);
-	if (open_pt_shrinking(self, &error) < 0 && error.code != ESRCH) {
-		log_message("a hardware trace has ended early: %s", error.text);
-		store_note(self->config.store, SIDE_GAP, GAP_TRUNCATED);
-	}
-	if (!self->paused)
-		perf_event_enable(&self->pt);
-}
-
-static bool is_behind(const struct hardware_tracer *self)
-{
-	const struct store *store = self->config.store;
-
-	return store->streaming &&
-	       (store->blocked || store_unread(store, CHANNEL_PT) > self->size ||
-	        store_room(store, CHANNEL_SWITCHES) < CPU_RECORDS_SIZE);
-}
-
 static void write_to_ring(void *ring, const uint8_t *bytes, size_t size)
 {
 	ring_write(ring, bytes, size);
@@ -184,6 +161,29 @@ static void mark_truncation(const struct tracer_config *config)
 	encoder_init(&encoder, sink, STORE_MIN_SIZE, false);
 	encoder_lose(&encoder, 0);
 	encoder_stop(&encoder);
+}
+
+/* A reopened event starts with a PSB, and has none of the driver's leftover states. */
+static void reopen_pt(struct hardware_tracer *self)
+{
+	struct error error;
+
+	close_event(self, &self->pt_wakeup, &self->pt);
+	if (open_pt_shrinking(self, &error) < 0 && error.code != ESRCH) {
+		log_message("a hardware trace has ended early: %s", error.text);
+		mark_truncation(&self->config);
+	}
+	if (!self->paused)
+		perf_event_enable(&self->pt);
+}
+
+static bool is_behind(const struct hardware_tracer *self)
+{
+	const struct store *store = self->config.store;
+
+	return store->streaming &&
+	       (store->blocked || store_unread(store, CHANNEL_PT) > self->size ||
+	        store_room(store, CHANNEL_SWITCHES) < CPU_RECORDS_SIZE);
 }
 
 /* With @closing, take everything and leave the event as it is. */

@@ -51,6 +51,7 @@ static void note_mapping(const struct buf *record, const struct tracer_config *c
 		.end = mapped.start + mapped.length,
 		.offset = mapped.offset,
 		.inode = mapped.inode,
+		.shared = mapped.flags & MAP_SHARED,
 		.name = buf_string(record) + sizeof(mapped),
 	};
 	if (strcmp(region.name, "//anon") == 0)

@@ -68,11 +68,10 @@ static bool is_stale(const struct module *module)
 	        file.st_mtim.tv_nsec != module->modified.tv_nsec);
 }
 
-/* Shared memory has a name too, but changes without a trace. */
+/* Shared memory has an inode too, but can change through another mapping without a trace. */
 static bool has_file(const struct region *region)
 {
-	return region->inode && !skip_prefix(region->name, "/memfd:") &&
-	       !skip_prefix(region->name, "/dev/") && !skip_prefix(region->name, "/SYSV");
+	return region->inode && !region->shared;
 }
 
 /* Takes over @path. */

@@ -173,6 +173,7 @@ static bool parse_region(char *line, struct region *region)
 	region->readable = line[1] == 'r';
 	region->writable = line[2] == 'w';
 	region->executable = line[3] == 'x';
+	region->shared = line[4] == 's';
 	region->offset = strtoull(line + 5, &line, 16);
 	line = *line ? strchr(line + 1, ' ') : NULL;
 	if (!line)

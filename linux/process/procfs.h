@@ -73,6 +73,7 @@ struct region {
 	bool readable;
 	bool writable;
 	bool executable;
+	bool shared;
 	const char *name; /* a path, a name in brackets, or empty */
 };
 

@@ -5,6 +5,7 @@ import re
 import resource
 import shutil
 import signal
+import tempfile
 
 from harness import (ENGINE, PATIENCE, PTSCOPE, PTSTUB, ROOT, Case, address_of, between, checked,
                      process_state, program, read_line, run)
@@ -101,6 +102,16 @@ class Run(Case):
         self.assertSameAddresses(self.addresses(small), expected[-len(small["items"]):])
         self.record(*command, options=["--full"])
         self.assertSameAddresses(self.addresses(self.dump()[0]), expected)
+
+    def test_a_program_under_dev_shm_keeps_its_names(self):
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+            if os.statvfs(folder).f_flag & os.ST_NOEXEC:
+                self.skipTest("/dev/shm is mounted noexec")
+            self.record(shutil.copy(program("awkward.c"), folder), "exec", status=2)
+        segments = self.info()["processes"][0]["segments"]
+        self.assertEqual([each["modules"][0]["path"] for each in segments],
+                         [f"{folder}/awkward"] * 2)
+        self.assertIn("main", {item.get("function") for item in self.dump()[0]["items"]})
 
     def test_an_existing_empty_folder_is_used(self):
         self.record(program("flow.c"), "calls", output=".")
