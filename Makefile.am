@@ -5,8 +5,8 @@ bin_PROGRAMS = ptstub
 noinst_LIBRARIES = libcommon.a libstub.a
 dist_man_MANS = doc/ptstub.1
 
-COMMON_LIBS = libcommon.a $(ZYDIS_LIBS) $(JSON_LIBS) $(ZLIB_LIBS)
-CLIENT_LIBS = libclient.a $(IPT_LIBS) $(DW_LIBS) $(ELF_LIBS)
+COMMON_LIBS = libcommon.a $(ZYDIS_LIBS) $(JSON_LIBS) $(ZLIB_LIBS) $(MBEDTLS_LIBS)
+CLIENT_LIBS = libclient.a $(IPT_LIBS) $(DW_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) $(ZSTD_LIBS) -lpthread
 
 ptstub_SOURCES = stub/main.c
 ptstub_LDADD = libstub.a $(COMMON_LIBS)
@@ -105,7 +105,8 @@ libstub_a_SOURCES = \
 if CLIENT
 bin_PROGRAMS += ptscope
 noinst_LIBRARIES += libclient.a
-dist_man_MANS += doc/ptscope.1
+dist_man_MANS += \
+	doc/ptscope.1
 endif
 
 ptscope_SOURCES = client/main.c
@@ -118,6 +119,7 @@ libclient_a_SOURCES = \
 	client/bundle/read_own.c \
 	client/bundle/staging.c client/bundle/staging.h \
 	client/calls/last_functions.c client/calls/last_functions.h \
+	client/commands/capture.c client/commands/capture.h \
 	client/commands/commands.h \
 	client/commands/common.c \
 	client/commands/dump.c \

@@ -38,10 +38,14 @@ missing= packages=
 NEED_LIBRARY([ZYDIS], [Zydis], [ZydisDecoderDecodeInstruction], [Zydis/Zydis.h], [libzydis-dev])
 NEED_LIBRARY([JSON], [json-c], [json_object_new_uint64], [json-c/json.h], [libjson-c-dev])
 NEED_LIBRARY([ZLIB], [z], [crc32_z], [zlib.h], [zlib1g-dev])
+NEED_LIBRARY([MBEDTLS], [mbedtls], [mbedtls_ssl_handshake], [mbedtls/ssl.h], [libmbedtls-dev])
+AS_IF([test -n "$MBEDTLS_LIBS"], [MBEDTLS_LIBS="$MBEDTLS_LIBS -lmbedx509 -lmbedcrypto"])
 AS_IF([test "$enable_client" != no], [
   NEED_LIBRARY([IPT], [ipt], [pt_insn_event], [intel-pt.h], [libipt-dev])
   NEED_LIBRARY([ELF], [elf], [gelf_getphdr], [gelf.h], [libelf-dev])
   NEED_LIBRARY([DW], [dw], [dwelf_elf_gnu_build_id], [elfutils/libdwelf.h], [libdw-dev])
+  NEED_LIBRARY([IBERTY], [iberty], [cplus_demangle], [libiberty/demangle.h], [libiberty-dev])
+  NEED_LIBRARY([ZSTD], [zstd], [ZSTD_decompressStream], [zstd.h], [libzstd-dev])
 ])
 AS_IF([test -n "$missing"],
   [AC_MSG_ERROR([missing libraries:$missing. On Debian or Ubuntu, run: apt-get install$packages])])

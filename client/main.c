@@ -1,27 +1,25 @@
 #include <stdio.h>
 
-#include "client/commands/commands.h"
+#include "client/commands/capture.h"
 #include "support/file.h"
 #include "support/log.h"
 
-static const struct {
-	const char *name;
-	int (*run)(int count, char **arguments);
-	const char *summary;
-} commands[] = {
-	{ "run", command_run, "run a command, and save its trace if it fails" },
-	{ "pull", command_pull, "save the trace of a stub that is recording" },
+static const struct subcommand reading_commands[] = {
 	{ "info", command_info, "describe a bundle" },
 	{ "dump", command_dump, "print the instructions in a bundle" },
+	{ 0 },
 };
+
+static const struct subcommand *const families[] = { capture_commands, reading_commands };
 
 static void print_usage(FILE *out)
 {
 	fputs("Usage: ptscope COMMAND [OPTIONS] ...\n"
 	      "Record how a program got where it is, and read that record.\n\n",
 	      out);
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].summary);
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
+		for (const struct subcommand *command = families[i]; command->name; command++)
+			fprintf(out, "  %-8s%s\n", command->name, command->summary);
 	fputs("\n'ptscope COMMAND --help' lists a command's options.\n"
 	      "\n"
 	      "Examples:\n"
@@ -37,9 +35,10 @@ int main(int count, char **arguments)
 		print_usage(stderr);
 		return EXIT_USAGE;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (strcmp(arguments[1], commands[i].name) == 0)
-			return commands[i].run(count - 1, arguments + 1);
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
+		for (const struct subcommand *command = families[i]; command->name; command++)
+			if (strcmp(arguments[1], command->name) == 0)
+				return command->run(count - 1, arguments + 1);
 	if (strcmp(arguments[1], "--version") == 0)
 		return puts("ptscope " PACKAGE_VERSION) < 0;
 	if (strcmp(arguments[1], "--help") == 0 || strcmp(arguments[1], "-h") == 0) {

@@ -43,12 +43,15 @@ static inline uint64_t round_up_power_of_two(uint64_t value)
 }
 
 /* These end the program when memory runs out, so bound any size that comes from outside.
- * The caller frees the result.
+ * The caller frees the result. The linker knows them by other names, as libiberty has these too.
  */
-void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
-void *xrealloc(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
-char *xstrdup(const char *text) __attribute__((returns_nonnull, malloc));
-char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
+void *xcalloc(size_t count, size_t size) __asm__("checked_calloc")
+	__attribute__((returns_nonnull, malloc));
+void *xrealloc(void *memory, size_t count, size_t size) __asm__("checked_realloc")
+	__attribute__((returns_nonnull));
+char *xstrdup(const char *text) __asm__("checked_strdup") __attribute__((returns_nonnull, malloc));
+char *xasprintf(const char *format, ...) __asm__("checked_asprintf") PRINTF_LIKE(1, 2)
+	__attribute__((returns_nonnull));
 
 /* Free *@slot and store @text there, taking it over. */
 void replace_string(char **slot, char *text);

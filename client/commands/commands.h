@@ -7,11 +7,14 @@
 
 #include "client/bundle/bundle.h"
 
-#define DEFAULT_OUTPUT "ptscope-%n-%p"
 #define EXIT_USAGE 2
 
-int command_run(int count, char **arguments);
-int command_pull(int count, char **arguments);
+struct subcommand {
+	const char *name;
+	int (*run)(int count, char **arguments);
+	const char *summary;
+};
+
 int command_info(int count, char **arguments);
 int command_dump(int count, char **arguments);
 

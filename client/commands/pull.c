@@ -1,7 +1,7 @@
 /* ptscope pull: a bundle from a stub that is already tracing. */
 #include <stdio.h>
 
-#include "client/commands/commands.h"
+#include "client/commands/capture.h"
 #include "client/pull/download.h"
 #include "packets/endpoint.h"
 #include "packets/json.h"

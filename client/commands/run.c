@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "client/commands/commands.h"
+#include "client/commands/capture.h"
 #include "client/pull/download.h"
 #include "client/pull/local_stub.h"
 #include "packets/json.h"

@@ -1,7 +1,7 @@
 """Installing from a tarball, out of tree."""
 import os
 
-from harness import BUILD, ENVIRONMENT, Case, checked
+from harness import BUILD, ENVIRONMENT, ROOT, Case, checked
 
 
 class Tarball(Case):
@@ -17,7 +17,8 @@ class Tarball(Case):
         checked("make", "distdir", f"distdir={self.folder}/ptstub-dist", cwd=BUILD)
         self.assertEqual(os.listdir(self.install("small", "--disable-client") / "bin"), ["ptstub"])
         prefix = self.install("whole")
-        self.assertEqual(sorted(os.listdir(prefix / "share/man/man1")), ["ptscope.1", "ptstub.1"])
+        self.assertEqual(sorted(os.listdir(prefix / "share/man/man1")),
+                         sorted(page.name for page in ROOT.glob("doc/*.1")))
         options = {"cwd": prefix / "share", "env": {**ENVIRONMENT, "PATH": f"{prefix}/bin"}}
         self.assertEqual(checked("ptscope", "run", "--keep=always", "-o", "b", "--", "/bin/true",
                                  **options), "")

@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 import tempfile
+from pathlib import Path
 
 from harness import (ENGINE, PATIENCE, PTSCOPE, PTSTUB, ROOT, Case, address_of, between, checked,
                      process_state, program, read_line, run)
@@ -324,9 +325,11 @@ class Reading(Case):
 
 class Help(Case):
     def test_every_flag_is_in_the_manual(self):
-        for page, commands in (("ptstub.1", [[PTSTUB]]), ("ptscope.1", [
-                [PTSCOPE, name] for name in ("run", "pull", "info", "dump")])):
-            manual = (ROOT / "doc" / page).read_text().replace("\\-", "-")
+        names = re.findall(r"^  ([a-z]+)  ", checked(PTSCOPE, "--help"), re.M)
+        self.assertIn("dump", names)
+        for pages, commands in (("ptstub.1", [[PTSTUB]]),
+                                ("ptscope*.1", [[PTSCOPE, name] for name in names])):
+            manual = "".join(map(Path.read_text, (ROOT / "doc").glob(pages))).replace("\\-", "-")
             for command in commands:
                 flags = re.findall(r"--[a-z][a-z-]+", checked(*command, "--help"))
                 self.assertTrue(flags)
