@@ -12,14 +12,21 @@ ptstub_SOURCES = stub/main.c
 ptstub_LDADD = libstub.a $(COMMON_LIBS)
 
 libcommon_a_SOURCES = \
+	packets/dial.c packets/dial.h \
 	packets/endpoint.c packets/endpoint.h \
 	packets/frame.c packets/frame.h \
 	packets/json.c packets/json.h \
 	packets/link.c packets/link.h \
+	packets/pace.c packets/pace.h \
 	packets/scan.c packets/scan.h \
+	packets/tls.c packets/tls.h \
+	packets/tls_credentials.c \
+	packets/tls_explain.c \
+	packets/tls_private.h \
 	packets/trace_json.c packets/trace_json.h \
 	support/base.c support/base.h \
 	support/buf.c support/buf.h \
+	support/elf_id.c support/elf_id.h \
 	support/error.c support/error.h \
 	support/file.c support/file.h \
 	support/idmap.c support/idmap.h \
@@ -97,6 +104,7 @@ libstub_a_SOURCES = \
 	stub/register_set.c stub/register_set.h \
 	stub/register_types.h \
 	stub/relay.c stub/relay.h \
+	stub/resume.c stub/resume.h \
 	stub/server.c stub/server.h \
 	stub/session.c stub/session.h \
 	stub/snapshot.c stub/snapshot.h \
@@ -106,6 +114,7 @@ if CLIENT
 bin_PROGRAMS += ptscope
 noinst_LIBRARIES += libclient.a
 dist_man_MANS += \
+	doc/ptscope-pull.1 \
 	doc/ptscope.1
 endif
 
@@ -122,6 +131,7 @@ libclient_a_SOURCES = \
 	client/commands/capture.c client/commands/capture.h \
 	client/commands/commands.h \
 	client/commands/common.c \
+	client/commands/connection.c client/commands/connection.h \
 	client/commands/dump.c \
 	client/commands/info.c \
 	client/commands/pull.c \
@@ -133,8 +143,10 @@ libclient_a_SOURCES = \
 	client/decode/schedule.c client/decode/schedule.h \
 	client/decode/split.c client/decode/split.h \
 	client/pull/download.c client/pull/download.h \
+	client/pull/fetch.c client/pull/fetch.h \
 	client/pull/local_stub.c client/pull/local_stub.h \
-	client/pull/modules.c \
+	client/pull/modules.c client/pull/modules.h \
+	client/pull/progress.c client/pull/progress.h \
 	client/pull/remote.c client/pull/remote.h \
 	client/symbols/elf_file.c client/symbols/elf_file.h \
 	client/symbols/symbols.c client/symbols/symbols.h

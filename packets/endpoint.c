@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -13,8 +14,13 @@
 
 #include "support/file.h"
 #include "support/text.h"
+#include "trace/clock.h"
 
-#define BACKLOG 16
+#define BACKLOG 256
+/* A peer that has vanished is noticed after about a minute. */
+#define KEEPALIVE_IDLE_SECONDS 30
+#define KEEPALIVE_PROBES 6
+#define KEEPALIVE_INTERVAL_SECONDS 5
 
 union address {
 	struct sockaddr any;
@@ -71,6 +77,19 @@ int endpoint_parse(const char *text, struct endpoint *endpoint, struct error *er
 	return 0;
 }
 
+struct endpoint_text endpoint_text(const struct endpoint *endpoint)
+{
+	bool bracketed = strchr(endpoint->name, ':');
+	struct endpoint_text result = { "-" };
+
+	if (endpoint->kind == ENDPOINT_UNIX)
+		snprintf(result.text, sizeof(result.text), "unix:%s", endpoint->name);
+	else if (endpoint->kind == ENDPOINT_TCP)
+		snprintf(result.text, sizeof(result.text), "%s%s%s:%u", bracketed ? "[" : "",
+		         endpoint->name, bracketed ? "]" : "", endpoint->port);
+	return result;
+}
+
 static int resolve(const struct endpoint *endpoint, struct addrinfo **list, struct error *error)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
@@ -92,6 +111,16 @@ static void set_option(int fd, int level, int option)
 	setsockopt(fd, level, option, &(int){ 1 }, sizeof(int));
 }
 
+static void tune_tcp(int fd)
+{
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY);
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE);
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_IDLE_SECONDS }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){ KEEPALIVE_PROBES }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ KEEPALIVE_INTERVAL_SECONDS },
+	           sizeof(int));
+}
+
 static union address unix_address(const char *path)
 {
 	union address address = { .local.sun_family = AF_UNIX };
@@ -100,21 +129,38 @@ static union address unix_address(const char *path)
 	return address;
 }
 
-static int connect_to(const struct sockaddr *address, socklen_t size)
+int socket_await(int fd, short events, int cancel_fd, uint64_t deadline)
 {
-	int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct pollfd fds[] = { { .fd = fd, .events = events },
+		                { .fd = cancel_fd, .events = POLLIN } };
 
-	if (fd < 0 || connect(fd, address, size) < 0) {
-		int status = -errno;
+	for (uint64_t now; (now = monotonic_now()) < deadline;)
+		if (poll(fds, ARRAY_SIZE(fds), (int)((deadline - now) / NS_PER_MS + 1)) > 0)
+			return fds[1].revents ? -EINTR : 0;
+	return -ETIMEDOUT;
+}
 
-		close_fd(&fd);
-		return status;
+static int connect_to(const struct sockaddr *address, socklen_t size, int cancel_fd)
+{
+	int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	int cause = fd < 0 || connect(fd, address, size) < 0 ? errno : 0;
+
+	if (cause == EINPROGRESS) {
+		cause = -socket_await(fd, POLLOUT, cancel_fd,
+		                      monotonic_now() + CONNECT_SECONDS * NS_PER_SECOND);
+		if (!cause)
+			getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof(cause) });
 	}
-	set_option(fd, IPPROTO_TCP, TCP_NODELAY);
+	if (cause) {
+		close_fd(&fd);
+		return -cause;
+	}
+	if (address->sa_family != AF_UNIX)
+		tune_tcp(fd);
 	return fd;
 }
 
-int endpoint_connect(const struct endpoint *endpoint, struct error *error)
+int endpoint_connect(const struct endpoint *endpoint, int cancel_fd, struct error *error)
 {
 	struct addrinfo *list;
 	int fd = -ENOENT;
@@ -124,19 +170,17 @@ int endpoint_connect(const struct endpoint *endpoint, struct error *error)
 	if (endpoint->kind == ENDPOINT_UNIX) {
 		union address address = unix_address(endpoint->name);
 
-		fd = connect_to(&address.any, sizeof(address.local));
-		return fd >= 0 ? fd
-		               : fail_errno(error, -fd, "cannot connect to unix:%s",
-		                            endpoint->name);
+		fd = connect_to(&address.any, sizeof(address.local), cancel_fd);
+	} else {
+		if (resolve(endpoint, &list, error) < 0)
+			return error_status(error);
+		for (const struct addrinfo *item = list; item && fd < 0 && fd != -EINTR;
+		     item = item->ai_next)
+			fd = connect_to(item->ai_addr, item->ai_addrlen, cancel_fd);
+		freeaddrinfo(list);
 	}
-	if (resolve(endpoint, &list, error) < 0)
-		return error_status(error);
-	for (const struct addrinfo *item = list; item && fd < 0; item = item->ai_next)
-		fd = connect_to(item->ai_addr, item->ai_addrlen);
-	freeaddrinfo(list);
 	if (fd < 0)
-		return fail_errno(error, -fd, "cannot connect to %s:%u", endpoint->name,
-		                  endpoint->port);
+		return fail_errno(error, -fd, "cannot connect to %s", endpoint_text(endpoint).text);
 	return fd;
 }
 
@@ -276,7 +320,6 @@ int listener_accept(int listening_fd, char *peer, size_t peer_size)
 		return fd;
 	}
 	snprintf(peer, peer_size, "host %s, port %s", host, port);
-	set_option(fd, IPPROTO_TCP, TCP_NODELAY);
-	set_option(fd, SOL_SOCKET, SO_KEEPALIVE);
+	tune_tcp(fd);
 	return fd;
 }

@@ -162,13 +162,12 @@ int frame_unescape(struct buf *out, const void *bytes, size_t size)
 	return 0;
 }
 
-/* False if the result would not be smaller by an eighth. */
-static bool deflate_raw(struct buf *out, const void *bytes, size_t size)
+bool frame_deflate(struct buf *out, const void *bytes, size_t size)
 {
 	z_stream stream = { .next_in = bytes, .avail_in = (uInt)size };
 	bool finished;
 
-	if (size > UINT32_MAX ||
+	if (size < SMALLEST_COMPRESSED || size > UINT32_MAX ||
 	    deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, -15, 8, Z_DEFAULT_STRATEGY) != Z_OK)
 		return false;
 	stream.avail_out = (uInt)(size - size / 8);
@@ -179,11 +178,27 @@ static bool deflate_raw(struct buf *out, const void *bytes, size_t size)
 	return finished;
 }
 
+bool frame_inflate(struct buf *out, const void *bytes, size_t size, size_t inflated_size)
+{
+	z_stream stream = { .next_in = bytes, .avail_in = (uInt)size };
+	bool exact;
+
+	if (size > PACKET_LIMIT || inflated_size > PACKET_LIMIT ||
+	    inflateInit2(&stream, -15) != Z_OK)
+		return false;
+	stream.avail_out = (uInt)inflated_size;
+	stream.next_out = buf_reserve(out, inflated_size);
+	exact = inflate(&stream, Z_FINISH) == Z_STREAM_END && !stream.avail_in && !stream.avail_out;
+	buf_commit(out, stream.total_out);
+	inflateEnd(&stream);
+	return exact;
+}
+
 void frame_compress(struct buf *out, const void *payload, size_t size)
 {
 	struct buf deflated = { 0 };
 
-	if (size >= SMALLEST_COMPRESSED && deflate_raw(&deflated, payload, size)) {
+	if (frame_deflate(&deflated, payload, size)) {
 		buf_printf(out, "C%zu:", size);
 		frame_escape(out, deflated.data, deflated.size);
 	} else {

@@ -5,17 +5,61 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "packets/scan.h"
 #include "support/text.h"
 
+/* What json-c allocates, rounded up. */
+#define OBJECT_COST 800
+#define ARRAY_COST 200
+#define ITEM_COST 100
+#define MEMBER_COST 160
+
+static uint64_t parsed_size(const char *text, size_t size)
+{
+	uint64_t total = size;
+	char quote = 0;
+
+	for (size_t at = 0; at < size; at++) {
+		char letter = text[at];
+
+		if (quote && letter == '\\')
+			at++;
+		else if (quote ? letter == quote : letter == '"' || letter == '\'')
+			quote = quote ? 0 : letter;
+		else if (!quote)
+			total += (letter == '{') * OBJECT_COST + (letter == '[') * ARRAY_COST +
+			         (letter == ',') * ITEM_COST + (letter == ':') * MEMBER_COST;
+	}
+	return total;
+}
+
+static int check_parsed_size(const char *text, size_t size, struct error *error)
+{
+	uint64_t limit;
+
+	if (size < 64 * KIB)
+		return 0;
+	limit = min_u64(JSON_MEMORY_LIMIT,
+	                (uint64_t)sysconf(_SC_PHYS_PAGES) / 2 * (uint64_t)sysconf(_SC_PAGESIZE));
+	if (parsed_size(text, size) <= limit)
+		return 0;
+	return fail(error, E2BIG, "its JSON would take more than the limit of %s of memory",
+	            format_size(limit).text);
+}
+
 int json_parse(const void *text, size_t size, struct json_object **object, struct error *error)
 {
-	struct json_tokener *tokener = json_tokener_new_ex(JSON_MAX_DEPTH);
 	struct scan in = scan_over(text, size);
+	struct json_tokener *tokener;
 	enum json_tokener_error cause;
 	size_t end;
 
+	*object = NULL;
+	if (check_parsed_size(text, size, error) < 0)
+		return error_status(error);
+	tokener = json_tokener_new_ex(JSON_MAX_DEPTH);
 	scan_accept(&in, "\xef\xbb\xbf");
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
 	*object = json_tokener_parse_ex(tokener, in.at, (int)min_u64(scan_left(&in), INT_MAX));

@@ -9,9 +9,11 @@
 #include "trace/cpu.h"
 
 #define JSON_MAX_DEPTH 32
+/* Parsed, three bytes of text can take 800. Half of the machine's memory is a limit too. */
+#define JSON_MEMORY_LIMIT (2 * GIB)
 
 /* Parse one object, which the caller releases with json_object_put(). A leading byte order mark
- * is skipped. Returns 0 or -EBADMSG.
+ * is skipped. Returns 0, -EBADMSG, or -E2BIG if it would take too much memory.
  */
 int json_parse(const void *text, size_t size, struct json_object **object, struct error *error);
 

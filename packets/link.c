@@ -1,6 +1,7 @@
 #include "packets/link.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "support/file.h"
@@ -30,6 +31,9 @@ void link_init(struct link *link, int in_fd, int out_fd)
 
 void link_close(struct link *link)
 {
+	tls_close(link->tls);
+	link->tls = NULL;
+	link->sent = 0;
 	if (link->out_fd == link->in_fd)
 		link->out_fd = -1;
 	close_fd(&link->in_fd);
@@ -41,8 +45,14 @@ void link_close(struct link *link)
 
 int link_fill(struct link *link)
 {
-	ssize_t got = read(link->in_fd, buf_reserve(&link->reader.input, READ_SIZE), READ_SIZE);
+	ssize_t got;
 
+	if (link->tls) {
+		int status = tls_read(link->tls, &link->reader.input, READ_SIZE);
+
+		return status == -EAGAIN ? 0 : status;
+	}
+	got = read(link->in_fd, buf_reserve(&link->reader.input, READ_SIZE), READ_SIZE);
 	if (got < 0)
 		return errno == EAGAIN || errno == EINTR ? 0 : -errno;
 	buf_commit(&link->reader.input, (size_t)got);
@@ -107,20 +117,45 @@ void link_interrupt(struct link *link)
 	buf_add_byte(&link->output, 0x03);
 }
 
+static ssize_t write_some(struct link *link)
+{
+	const uint8_t *bytes = link->output.data + link->sent;
+	size_t size = link->output.size - link->sent;
+	ssize_t written;
+
+	if (link->tls)
+		return tls_write(link->tls, bytes, size);
+	written = write(link->out_fd, bytes, size);
+	if (written < 0)
+		return errno == EINTR ? 0 : -errno;
+	return written;
+}
+
 int link_flush(struct link *link)
 {
-	while (link_backlog(link)) {
-		ssize_t written =
-			write(link->out_fd, link->output.data + link->sent, link_backlog(link));
+	ssize_t status = 0;
 
-		if (written >= 0)
-			link->sent += (size_t)written;
-		else if (errno != EINTR)
-			return errno == EAGAIN ? 0 : -errno;
+	while (link->sent < link->output.size && (status = write_some(link)) >= 0) {
+		link->sent += (size_t)status;
+		link->total_sent += (size_t)status;
 	}
-	link->sent = 0;
-	if (link->output.capacity > PACKET_LIMIT)
+	if (link->tls && status >= 0)
+		status = tls_flush(link->tls);
+	/* Under a stream of requests, the output may never run empty. */
+	if (link->sent >= link->output.size - link->sent) {
+		buf_drop_front(&link->output, link->sent);
+		link->sent = 0;
+	}
+	if (!link->output.size && link->output.capacity > PACKET_LIMIT)
 		buf_free(&link->output);
-	buf_truncate(&link->output, 0);
-	return 0;
+	return status >= 0 || status == -EAGAIN ? 0 : (int)status;
+}
+
+const char *link_explain(const struct link *link, int status)
+{
+	if (status == -EPROTO && link->tls)
+		return tls_failure(link->tls);
+	if (status == -ECONNRESET || status == -EPIPE)
+		return "it closed the connection";
+	return strerror(-status);
 }

@@ -1,16 +1,19 @@
-/* One connection that carries packets: buffering, acknowledgements and compression. */
+/* One connection that carries packets: buffering, TLS, acknowledgements and compression. */
 #pragma once
 
 #include "packets/frame.h"
+#include "packets/tls.h"
 
 struct link {
 	int in_fd; /* owned; may equal @out_fd */
 	int out_fd;
+	struct tls *tls; /* owned; NULL on a plain connection */
 	bool acknowledges;
 	bool compresses;
 	struct frame_reader reader;
 	struct buf output;
-	size_t sent;          /* how much of @output has gone */
+	size_t sent; /* how much of @output has gone */
+	uint64_t total_sent;
 	struct buf last_sent; /* kept for a resend, while @acknowledges */
 };
 
@@ -34,9 +37,12 @@ void link_interrupt(struct link *link);
 /* Write what the peer will take. Returns 0 or a negative errno. */
 int link_flush(struct link *link);
 
+/* What went wrong, for a negative @status of this link or its TLS. Valid until it is closed. */
+const char *link_explain(const struct link *link, int status);
+
 static inline size_t link_backlog(const struct link *link)
 {
-	return link->output.size - link->sent;
+	return link->output.size - link->sent + (link->tls ? tls_backlog(link->tls) : 0);
 }
 
 /* Bytes received and not yet taken by link_next(). */

@@ -16,7 +16,7 @@ static const char usage[] =
 	"unix:PATH, or - for standard input and output.\n"
 	"\n"
 	"Tracing:\n"
-	"  --engine=ENGINE      auto (the default), hardware or step\n"
+	"  --engine=ENGINE      auto (the default), hardware, translate or step\n"
 	"  --record             trace the program at once and let it run, with no client\n"
 	"  --buffer=SIZE        trace to keep for each thread with --record (default 1M)\n"
 	"  --check              say which engines work here, and how to allow the others\n"

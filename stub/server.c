@@ -302,6 +302,7 @@ int server_run(const struct options *options, struct error *error)
 	}
 	shut_down(&server);
 
+	resume_free(&server.dropped);
 	launcher_free(&server.launcher);
 	control_free(&server.control);
 	collector_free(&server.collector);

@@ -4,6 +4,7 @@
 #include "stub/control.h"
 #include "stub/launcher.h"
 #include "stub/options.h"
+#include "stub/resume.h"
 #include "support/loop.h"
 
 /* One debugger at a time, and the rest for clients that pull traces. */
@@ -32,6 +33,7 @@ struct server {
 	size_t session_count;
 	struct session *debugger;
 	struct session *follower;
+	struct dropped_pull dropped;
 
 	bool extended;        /* a GDB has asked for extended mode */
 	bool holds_recording; /* a recorded process's last trace has yet to be pulled */

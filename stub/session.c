@@ -127,7 +127,7 @@ void session_free(struct session *session)
 		control_debugger_leaves(&server->control);
 		server->debugger = NULL;
 	}
-	pull_stop_following(session);
+	resume_put_aside(session);
 	if (session->parked)
 		control_unpause(&server->control);
 	VEC_FOREACH(fd, &session->files)
@@ -137,7 +137,6 @@ void session_free(struct session *session)
 		buf_free(&saved->xstate);
 	VEC_FREE(&session->saved_registers);
 	buf_free(&session->scratch);
-	snapshot_free(&session->snapshot);
 	buf_free(&session->packet);
 	buf_free(&session->reply);
 	buf_free(&session->document);

@@ -1,10 +1,9 @@
 /* One client's connection, and what it has negotiated. */
 #pragma once
 
-#include "packets/link.h"
+#include "packets/pace.h"
 #include "stub/dialect.h"
 #include "stub/server.h"
-#include "stub/snapshot.h"
 
 struct saved_registers {
 	uint64_t id;
@@ -45,9 +44,9 @@ struct session {
 	VEC(struct saved_registers) saved_registers;
 	uint64_t last_saved_id;
 
-	struct snapshot snapshot;
-	bool has_last_word; /* no process was left when it was taken */
-	bool waiting;       /* in qptstub.wait */
+	struct pull_state pull;
+	struct pace pace;
+	bool waiting; /* in qptstub.wait */
 	TAILQ_ENTRY(session) link_in_server;
 };
 

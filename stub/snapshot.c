@@ -1,10 +1,18 @@
 #include "stub/snapshot.h"
 
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
 #include "packets/json.h"
 #include "stub/recording.h"
+#include "support/elf_id.h"
+
+/* A segment may be dropped while a snapshot is read, so it is found through a recording's id. */
+struct module_place {
+	uint64_t recording;
+	size_t index;
+};
 
 static void describe_registers(struct json_object *json, const struct user_regs_struct *regs)
 {
@@ -31,10 +39,28 @@ static void describe_registers(struct json_object *json, const struct user_regs_
 	}
 }
 
-static void describe_recording(struct json_object *json, const struct recording *recording)
+static void describe_part(struct json_object *json, const char *name, uint64_t start, size_t size)
 {
+	if (!size)
+		return;
+	json = json_set_object(json, name);
+	json_set_number(json, "size", size);
+	if (start)
+		json_set_wide(json, "firstOffset", start);
+}
+
+static void describe_recording(struct json_object *json, const struct snapshot *snapshot,
+                               const struct recording *recording)
+{
+	const struct frozen *frozen = idmap_get(&snapshot->frozen, recording->id);
+	const struct ring *rings = frozen ? frozen->store.rings : recording->store.rings;
+
 	json_set_number(json, "id", recording->id);
 	json_set_flag(json, "wrapped", recording->store.wrapped);
+	for (int channel = 0; channel < CHANNEL_COUNT; channel++)
+		describe_part(json, channel_names[channel], rings[channel].start,
+		              ring_size(&rings[channel]));
+	describe_part(json, "stack", 0, frozen ? frozen->stack.size : recording->stack.size);
 	if (recording->cpu >= 0) {
 		json_set_number(json, "cpu", (uint64_t)recording->cpu);
 		return;
@@ -50,6 +76,77 @@ static void describe_recording(struct json_object *json, const struct recording 
 		describe_registers(json_set_object(json, "registers"), &recording->registers);
 }
 
+static bool read_module(const void *module, uint64_t offset, void *out, size_t size)
+{
+	struct buf bytes = { 0 };
+	bool whole = module_read(module, offset, size, &bytes) == 0 && bytes.size == size;
+
+	if (whole)
+		memcpy(out, buf_string(&bytes), size);
+	buf_free(&bytes);
+	return whole;
+}
+
+/* What lets a client see that it has the module already. */
+static void describe_identity(struct json_object *json, const struct module *module)
+{
+	struct elf_id id;
+	struct stat file;
+
+	if (elf_identify(read_module, module, &id)) {
+		json_set_text(json, "buildId", id.build_id);
+		json_set_address(json, "layout", id.layout);
+	}
+	if (module->fd < 0 || fstat(module->fd, &file) < 0)
+		return;
+	json = json_set_object(json, "origin");
+	json_set_wide(json, "device", file.st_dev);
+	json_set_wide(json, "inode", file.st_ino);
+	json_set_wide(json, "modifiedNs",
+	              (uint64_t)module->modified.tv_sec * NS_PER_SECOND +
+	                      (uint64_t)module->modified.tv_nsec);
+}
+
+static void index_modules(struct snapshot *snapshot, const struct segment *segment)
+{
+	const struct recording *recording, *keeper = NULL;
+
+	/* A live one is the least likely to be dropped. */
+	TAILQ_FOREACH(recording, &segment->recordings, link)
+		if (!keeper || (keeper->ended && !recording->ended))
+			keeper = recording;
+	for (size_t i = 0; keeper && i < segment->code.modules.count; i++) {
+		uint64_t id = segment->code.modules.items[i]->id;
+		struct module_place *place;
+
+		if (idmap_get(&snapshot->modules, id))
+			continue;
+		place = xcalloc(1, sizeof(*place));
+		*place = (struct module_place){ keeper->id, i };
+		idmap_put(&snapshot->modules, id, place);
+	}
+}
+
+const struct module *snapshot_find_module(const struct snapshot *snapshot,
+                                          const struct collector *collector, uint64_t id)
+{
+	const struct module_place *place = idmap_get(&snapshot->modules, id);
+	const struct recording *keeper =
+		place ? idmap_get(&collector->by_id, place->recording) : NULL;
+	const struct segment *segment = keeper ? keeper->segment : NULL;
+	const struct subject *subject;
+
+	if (segment && place->index < segment->code.modules.count &&
+	    segment->code.modules.items[place->index]->id == id)
+		return segment->code.modules.items[place->index];
+	TAILQ_FOREACH(subject, &collector->subjects, link)
+		TAILQ_FOREACH(segment, &subject->segments, link)
+			VEC_FOREACH(module, &segment->code.modules)
+				if ((*module)->id == id)
+					return *module;
+	return NULL;
+}
+
 static void describe_code(struct json_object *json, const struct code_map *code)
 {
 	struct json_object *modules = json_set_array(json, "modules");
@@ -62,6 +159,7 @@ static void describe_code(struct json_object *json, const struct code_map *code)
 		json_set_text(item, "path", (*module)->path);
 		json_set_number(item, "size", (*module)->size);
 		json_set_flag(item, "fromMemory", (*module)->fd < 0);
+		describe_identity(item, *module);
 	}
 	VEC_FOREACH(mapping, &code->mappings) {
 		struct json_object *item = json_append_object(mappings);
@@ -77,8 +175,8 @@ static void describe_code(struct json_object *json, const struct code_map *code)
 	}
 }
 
-static void describe_segment(struct json_object *json, const struct segment *segment,
-                             const struct engine *engine)
+static void describe_segment(struct json_object *json, struct snapshot *snapshot,
+                             const struct segment *segment, const struct engine *engine)
 {
 	struct json_object *command = json_set_array(json, "command"), *threads, *cpus;
 	const struct recording *recording;
@@ -95,11 +193,12 @@ static void describe_segment(struct json_object *json, const struct segment *seg
 		              : segment->filtered      ? "cgroup"
 		                                       : "machine");
 	describe_code(json, &segment->code);
+	index_modules(snapshot, segment);
 	threads = json_set_array(json, "threads");
 	cpus = json_set_array(json, "cpus");
 	TAILQ_FOREACH(recording, &segment->recordings, link)
 		describe_recording(json_append_object(recording->cpu >= 0 ? cpus : threads),
-		                   recording);
+		                   snapshot, recording);
 }
 
 static void describe_exit(struct json_object *json, const struct subject *subject)
@@ -160,7 +259,7 @@ static void describe_machine(struct json_object *json, struct collector *collect
 	json_set_number(part, "denominator", mtc.denominator);
 }
 
-static void describe(struct buf *out, struct collector *collector)
+static void describe(struct snapshot *snapshot, struct collector *collector)
 {
 	struct json_object *json = json_object_new_object(), *processes;
 	const struct subject *subject;
@@ -177,9 +276,10 @@ static void describe(struct buf *out, struct collector *collector)
 		describe_exit(json_set_object(process, "exit"), subject);
 		segments = json_set_array(process, "segments");
 		TAILQ_FOREACH(segment, &subject->segments, link)
-			describe_segment(json_append_object(segments), segment, collector->engine);
+			describe_segment(json_append_object(segments), snapshot, segment,
+			                 collector->engine);
 	}
-	json_format(out, json, false);
+	json_format(&snapshot->description, json, false);
 	json_object_put(json);
 }
 
@@ -216,14 +316,18 @@ void snapshot_take(struct snapshot *snapshot, struct collector *collector)
 	TAILQ_FOREACH(subject, &collector->subjects, link)
 		if (subject->current)
 			freeze_segment(snapshot, subject->current);
-	describe(&snapshot->description, collector);
+	describe(snapshot, collector);
 	snapshot->taken = true;
 }
 
 void snapshot_free(struct snapshot *snapshot)
 {
+	struct module_place *place;
 	struct frozen *frozen;
 
+	for (size_t position = 0; (place = idmap_next(&snapshot->modules, &position));)
+		free(place);
+	idmap_free(&snapshot->modules);
 	for (size_t position = 0; (frozen = idmap_next(&snapshot->frozen, &position));) {
 		store_clear(&frozen->store);
 		buf_free(&frozen->stack);

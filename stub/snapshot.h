@@ -13,8 +13,13 @@ struct snapshot {
 	bool taken;
 	struct buf description; /* JSON */
 	struct idmap frozen;    /* the live recordings, by id */
+	struct idmap modules;   /* by id: where each was, for snapshot_find_module() */
 };
 
 /* Replace @snapshot. Every process is still. */
 void snapshot_take(struct snapshot *snapshot, struct collector *collector);
 void snapshot_free(struct snapshot *snapshot);
+
+/* Any module that @collector still has, or NULL. Quick for those in @snapshot. */
+const struct module *snapshot_find_module(const struct snapshot *snapshot,
+                                          const struct collector *collector, uint64_t id);

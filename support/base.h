@@ -15,6 +15,8 @@
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_SECOND UINT64_C(1000000000)
 
 /* TAILQ_FOREACH for a body that may remove the current item. */
 #define LIST_EACH_SAFE(item, head, link)                                          \

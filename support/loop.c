@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include "support/file.h"
 
@@ -39,4 +41,41 @@ void loop_turn(struct loop *loop, bool block)
 
 		watch->ready(watch);
 	}
+}
+
+static void on_timer(struct watch *watch)
+{
+	struct timer *timer = CONTAINER_OF(watch, struct timer, watch);
+	uint64_t count;
+
+	if (read(watch->fd, &count, sizeof(count)) == sizeof(count))
+		timer->expired(timer);
+}
+
+int timer_set(struct timer *timer, struct loop *loop, uint64_t delay,
+              void (*expired)(struct timer *timer))
+{
+	/* A time of zero would disarm it. */
+	struct itimerspec setting = { .it_value = { (time_t)(delay / NS_PER_SECOND),
+		                                    (long)(delay % NS_PER_SECOND) | 1 } };
+
+	if (!timer->loop) {
+		int fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+
+		if (fd < 0)
+			return -errno;
+		*timer = (struct timer){ .watch = { .fd = fd, .ready = on_timer }, .loop = loop };
+	}
+	timer->expired = expired;
+	timerfd_settime(timer->watch.fd, 0, &setting, NULL);
+	return loop_watch(loop, &timer->watch, EPOLLIN);
+}
+
+void timer_free(struct timer *timer)
+{
+	if (!timer->loop)
+		return;
+	loop_watch(timer->loop, &timer->watch, 0);
+	close(timer->watch.fd);
+	timer->loop = NULL;
 }

@@ -22,3 +22,19 @@ int loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
 
 /* Run one ready watch. Unless @block, return at once if there is none. */
 void loop_turn(struct loop *loop, bool block);
+
+/* Starts zeroed, and costs nothing until it is first set. */
+struct timer {
+	struct watch watch;
+	struct loop *loop; /* NULL while it has no descriptor */
+	void (*expired)(struct timer *timer);
+};
+
+/* Call @expired once, @delay nanoseconds from now, in place of any earlier setting. Returns 0 or a
+ * negative errno; only the first setting can fail.
+ */
+int timer_set(struct timer *timer, struct loop *loop, uint64_t delay,
+              void (*expired)(struct timer *timer));
+
+/* Also cancels it. Idempotent. */
+void timer_free(struct timer *timer);

@@ -5,12 +5,17 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <libgen.h>
+#include <linux/fs.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "client/bundle/bundle.h"
 #include "support/file.h"
+#include "support/text.h"
 
 #define MAX_NUMBERED 1000
 
@@ -19,12 +24,16 @@ char *staging_expand(const char *pattern, const char *name, int pid)
 	const char *slash = strrchr(name, '/');
 	struct buf out = { 0 };
 
+	/* The name may come from a stub, and must not lead to another folder. */
+	name = slash ? slash + 1 : name;
+	if (!name[strspn(name, ".")])
+		name = "unknown";
 	for (; *pattern; pattern++) {
 		bool special = pattern[0] == '%' && pattern[1] && strchr("np%", pattern[1]);
 
 		pattern += special;
 		if (special && *pattern == 'n')
-			buf_add_string(&out, slash ? slash + 1 : name);
+			buf_add_string(&out, name);
 		else if (special && *pattern == 'p')
 			buf_printf(&out, "%d", pid);
 		else
@@ -188,27 +197,76 @@ void staging_free(struct staging *staging)
 	replace_string(&staging->destination, NULL);
 }
 
-int staging_append(const struct staging *staging, const char *name, const void *bytes, size_t size,
-                   struct error *error)
+static int explain(const struct staging *staging, int status, struct error *error)
+{
+	return fail(error, -status, "cannot write the bundle %s: %s%s", staging->destination,
+	            strerror(-status),
+	            status == -ENOSPC ? "; free some space, or name another place with -o" : "");
+}
+
+static int open_file(const struct staging *staging, const char *name, int flags)
 {
 	char *path = xasprintf("%s/%s", staging->folder, name);
-	int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
-	int fd = open(path, flags, DEFFILEMODE), status;
+	int fd;
 
+	flags |= O_WRONLY | O_CREAT | O_CLOEXEC;
+	fd = open(path, flags, DEFFILEMODE);
 	if (fd < 0 && errno == ENOENT) {
 		make_parents(path, strlen(staging->folder));
 		fd = open(path, flags, DEFFILEMODE);
 	}
-	status = fd < 0 ? -errno : write_all(fd, bytes, size);
+	fd = fd < 0 ? -errno : fd;
+	free(path);
+	return fd;
+}
+
+int staging_check_room(const struct staging *staging, uint64_t size, struct error *error)
+{
+	struct statvfs disk;
+
+	if (statvfs(staging->folder, &disk) < 0 || !disk.f_blocks ||
+	    size / max_u64(disk.f_frsize, 1) <= disk.f_bfree)
+		return 0;
+	return fail(error, ENOSPC,
+	            "cannot write the bundle %s: it needs %s; free some space, or name another "
+	            "place with -o",
+	            staging->destination, format_size(size).text);
+}
+
+int staging_create(const struct staging *staging, const char *name, struct error *error)
+{
+	int fd = open_file(staging, name, O_EXCL);
+
+	return fd < 0 ? explain(staging, fd, error) : fd;
+}
+
+bool staging_fill(int to, int from, uint64_t size)
+{
+	off_t done = 0;
+
+	if (ioctl(to, FICLONE, from) == 0)
+		return true;
+	lseek(to, 0, SEEK_SET);
+	/* Only the second call works from one file system to another. */
+	while ((uint64_t)done < size)
+		if (copy_file_range(from, &done, to, NULL, size - (uint64_t)done, 0) <= 0 &&
+		    sendfile(to, from, &done, size - (uint64_t)done) <= 0)
+			return false;
+	return true;
+}
+
+int staging_append(const struct staging *staging, const char *name, const void *bytes, size_t size,
+                   struct error *error)
+{
+	int fd = open_file(staging, name, O_APPEND), status = fd;
+
+	if (fd >= 0 && bytes)
+		status = write_all(fd, bytes, size);
+	else if (fd >= 0)
+		status = ftruncate(fd, lseek(fd, 0, SEEK_END) + (off_t)size) < 0 ? -errno : 0;
 	if (fd >= 0 && close(fd) < 0 && status == 0)
 		status = -errno;
-	free(path);
-	if (status < 0)
-		return fail(error, -status, "cannot write the bundle %s: %s%s",
-		            staging->destination, strerror(-status),
-		            status == -ENOSPC ? "; free some space, or name another place with -o"
-		                              : "");
-	return 0;
+	return status < 0 ? explain(staging, status, error) : 0;
 }
 
 int staging_move(const struct staging *staging, const char *from, const char *to)

@@ -26,7 +26,20 @@ int staging_commit(struct staging *staging, struct error *error);
 /* Remove whatever was not committed. */
 void staging_free(struct staging *staging);
 
-/* Add to the end of the file @name, making it and its folders if need be. */
+/* Returns 0, or -ENOSPC if @size more bytes would not fit. */
+int staging_check_room(const struct staging *staging, uint64_t size, struct error *error);
+
+/* Make the file @name, which must not exist, and its folders. Returns a descriptor for writing,
+ * which the caller closes, or a negative errno.
+ */
+int staging_create(const struct staging *staging, const char *name, struct error *error);
+
+/* Copy the file @from, of @size bytes, into the empty file @to, inside the kernel. They share
+ * their blocks where the file system can do that.
+ */
+bool staging_fill(int to, int from, uint64_t size);
+
+/* Add @bytes, or with NULL zeros, to the end of the file @name, making it if need be. */
 int staging_append(const struct staging *staging, const char *name, const void *bytes, size_t size,
                    struct error *error);
 

@@ -7,15 +7,21 @@
 
 #include "client/decode/split.h"
 #include "packets/json.h"
+#include "support/text.h"
 
 /* A thread's stack is fetched like one more channel. */
 #define PART_STACK CHANNEL_COUNT
 #define PART_COUNT (CHANNEL_COUNT + 1)
+#define TAG_MODULE PART_COUNT
+#define MAX_RECORDINGS (4 * MIB)
+/* The most traces that one answer to qptstub.wait may name. */
+#define MAX_READY 1024
 
 struct part {
 	uint64_t first_offset;
 	uint64_t cursor; /* in the stub's stream */
 	uint64_t size;   /* of our file */
+	bool dropped;    /* by the stub, before we had it all */
 };
 
 struct recording {
@@ -62,7 +68,6 @@ static int append(struct download *download, uint64_t id, int part, const void *
 static int mark_overrun(struct download *download, uint64_t id, int part, uint64_t offset,
                         struct error *error)
 {
-	static const uint8_t padding[4 * KIB];
 	const struct part *progress = part_of(download, id, part);
 	struct side_event gap = { .offset = progress->cursor,
 		                  .value = GAP_TRUNCATED,
@@ -76,31 +81,55 @@ static int mark_overrun(struct download *download, uint64_t id, int part, uint64
 	if (offset - progress->cursor > STORE_MAX_SIZE)
 		return fail(error, EBADMSG, "the stub skipped more trace than a buffer holds");
 	/* Side events count in offsets of the stream, so keep the file in step with it. */
-	for (uint64_t at = progress->cursor; at < offset; at += sizeof(padding))
-		if (append(download, id, part, padding, min_u64(offset - at, sizeof(padding)),
-		           error) < 0)
-			return error_status(error);
+	if (append(download, id, part, NULL, offset - progress->cursor, error) < 0)
+		return error_status(error);
 	return append(download, id, CHANNEL_SIDE, &gap, sizeof(gap), error);
 }
 
-/* Returns 1 if there may be more. */
-static int fetch_page(struct download *download, uint64_t id, int part, struct error *error)
+static int take_page(void *context, struct fetch *fetch, const struct page *page,
+                     struct error *error)
+{
+	struct download *download = context;
+	struct part *progress = fetch->subject;
+
+	progress_add(&download->progress, page->size);
+	if (fetch->tag == TAG_MODULE)
+		return modules_take(&download->modules, fetch, page, error);
+	if (!page->size && page->offset <= progress->cursor)
+		return 0;
+	if (page->offset < progress->cursor)
+		return fail(error, EBADMSG, "the stub sent the same part of a trace twice");
+	if (!progress->size)
+		progress->first_offset = page->offset;
+	else if (page->offset > progress->cursor &&
+	         mark_overrun(download, fetch->id, fetch->tag, page->offset, error) < 0)
+		return error_status(error);
+	progress->cursor = page->offset + page->size;
+	return append(download, fetch->id, fetch->tag, page->bytes, page->size, error);
+}
+
+/* Plan to fetch what we lack of a part, which the stub holds from @start to @end. */
+static void plan_part(struct download *download, uint64_t id, int part, uint64_t start,
+                      uint64_t end, struct fetches *fetches)
 {
 	struct part *progress = part_of(download, id, part);
-	uint64_t offset = progress->cursor;
-	struct buf page = { 0 };
-	int more = remote_read(download->remote, part_name(part), id, &offset, &page, error),
-	    status = more;
 
-	if (status >= 0 && !progress->size)
-		progress->first_offset = offset;
-	else if (status >= 0 && offset > progress->cursor)
-		status = mark_overrun(download, id, part, offset, error);
-	if (status >= 0)
-		status = append(download, id, part, page.data, page.size, error);
-	progress->cursor = offset + page.size;
-	buf_free(&page);
-	return status < 0 ? status : more;
+	if (max_u64(start, progress->cursor) < end)
+		VEC_PUSH(fetches, (struct fetch){ .object = part_name(part),
+		                                  .id = id,
+		                                  .offset = max_u64(start, progress->cursor),
+		                                  .end = end,
+		                                  .tag = part,
+		                                  .subject = progress });
+}
+
+/* ENOENT is no failure: a debugger may have stopped that trace, or the history overflowed. */
+static int check_refusal(const struct fetch *fetch, struct error *error)
+{
+	if (!fetch->refusal || fetch->refusal == ENOENT)
+		return 0;
+	return fail_errno(error, fetch->refusal, "the stub cannot read %s %" PRIu64, fetch->object,
+	                  fetch->id);
 }
 
 static int parse_news(const struct buf *text, struct json_object **news, struct outcome *outcome,
@@ -119,17 +148,27 @@ static int parse_news(const struct buf *text, struct json_object **news, struct 
 static int fetch_ready(struct download *download, struct json_object *news, struct error *error)
 {
 	struct json_reader in = { .error = error };
+	size_t count = download->staging.folder ? json_count(&in, news, "ready") : 0;
+	struct fetches fetches = { 0 };
+	int status;
 
-	for (size_t i = 0; download->staging.folder && i < json_count(&in, news, "ready"); i++) {
+	if (count > MAX_READY || download->recordings.count > MAX_RECORDINGS)
+		return fail(error, E2BIG, "the stub has more traces than ptscope can follow");
+	for (size_t i = 0; i < count; i++) {
 		uint64_t id = json_as_number(&in, json_item(news, "ready", i), "ready", UINT64_MAX);
 
-		/* A debugger may have stopped that trace since. */
-		for (int channel = 0; channel < CHANNEL_COUNT && !in.failed; channel++)
-			if (fetch_page(download, id, channel, error) < 0 &&
-			    download->remote->refusal != ENOENT)
-				return error_status(error);
+		for (int channel = 0; channel < CHANNEL_COUNT; channel++)
+			plan_part(download, id, channel, 0,
+			          part_of(download, id, channel)->cursor + FETCH_PAGE_LIMIT,
+			          &fetches);
 	}
-	return in.failed ? error_status(error) : 0;
+	status = in.failed ? error_status(error)
+	                   : fetch_all(download->remote, &fetches,
+	                               (struct page_sink){ take_page, download, true }, error);
+	VEC_FOREACH(fetch, &fetches)
+		status = status ? status : check_refusal(fetch, error);
+	VEC_FREE(&fetches);
+	return status;
 }
 
 int download_follow(struct download *download, uint64_t deadline, struct outcome *outcome,
@@ -138,6 +177,9 @@ int download_follow(struct download *download, uint64_t deadline, struct outcome
 	struct remote *remote = download->remote;
 	int status;
 
+	/* Our own command has the terminal. */
+	if (!remote->local)
+		progress_begin(&download->progress, 0);
 	do {
 		struct json_object *news = NULL;
 
@@ -148,25 +190,43 @@ int download_follow(struct download *download, uint64_t deadline, struct outcome
 			status = fetch_ready(download, news, error);
 		json_object_put(news);
 	} while (status == 0 && !outcome->ended && !remote->wait_ended);
+	progress_clear(&download->progress);
 	return status;
+}
+
+static int take_text(void *text, UNUSED struct fetch *fetch, const struct page *page,
+                     UNUSED struct error *error)
+{
+	buf_add(text, page->bytes, page->size);
+	return 0;
+}
+
+/* Its size is not known, so ask for twice as much each time. */
+static int fetch_description(struct remote *remote, struct buf *text, struct error *error)
+{
+	struct fetch fetch = { .object = "description", .end = 128 * KIB };
+
+	while (!fetch.finished) {
+		if (text->size > DESCRIPTION_LIMIT)
+			return fail(error, E2BIG, "the stub's description is longer than %s",
+			            format_size(DESCRIPTION_LIMIT).text);
+		fetch.end = min_u64(2 * fetch.end, DESCRIPTION_LIMIT + 1);
+		if (fetch_all(remote, &(struct fetches){ &fetch, 1, 1 },
+		              (struct page_sink){ take_text, text, false }, error) < 0)
+			return error_status(error);
+	}
+	return check_refusal(&fetch, error);
 }
 
 int download_describe(struct download *download, struct json_object **description,
                       struct error *error)
 {
-	int status = remote_call(download->remote, "Qptstub.snapshot", error), more = 1;
+	int status = remote_call(download->remote, "Qptstub.snapshot", error);
 	struct buf text = { 0 };
 
 	*description = NULL;
-	while (status == 0 && more > 0) {
-		uint64_t offset = text.size;
-
-		more = remote_read(download->remote, "description", 0, &offset, &text, error);
-		status = more < 0 ? more : 0;
-		if (text.size > DESCRIPTION_LIMIT)
-			status =
-				fail(error, E2BIG, "the stub's description is longer than 256 MiB");
-	}
+	if (status == 0)
+		status = fetch_description(download->remote, &text, error);
 	if (status == 0 && json_parse(text.data, text.size, description, error) < 0)
 		status = fail(error, EBADMSG, "the stub's description is damaged: %s", error->text);
 	buf_free(&text);
@@ -196,6 +256,9 @@ static void note_files(struct download *download, uint64_t id, struct json_objec
 		struct json_object *file;
 
 		json_object_object_del(json, part_name(part));
+		if (progress->dropped)
+			json_set_text(json, "failure",
+			              "the stub dropped this trace during the pull");
 		if (!progress->size)
 			continue;
 		file = json_set_object(json, part_name(part));
@@ -206,34 +269,95 @@ static void note_files(struct download *download, uint64_t id, struct json_objec
 	}
 }
 
-static int fetch_streams(struct download *download, const struct streams *streams,
-                         struct json_object *list, struct error *error)
-{
-	for (size_t i = 0; i < streams->count; i++) {
-		struct json_object *json = json_object_array_get_idx(list, i);
-		uint64_t id = streams->items[i].id;
-		int status = 0;
+static const char *const stream_lists[] = { "threads", "cpus" };
 
-		for (int part = 0; part < PART_COUNT && status == 0; part++)
-			while ((status = fetch_page(download, id, part, error)) > 0)
-				continue;
-		if (status < 0 && download->remote->refusal != ENOENT)
-			return status;
-		if (status < 0)
-			json_set_text(json, "failure",
-			              "the stub dropped this trace during the pull");
-		note_files(download, id, json);
+static int plan_streams(struct download *download, struct json_object *segment, const char *list,
+                        struct fetches *fetches, struct error *error)
+{
+	struct json_reader in = { .error = error };
+
+	for (size_t i = 0; i < json_count(&in, segment, list); i++) {
+		struct json_object *json = json_item(segment, list, i);
+		uint64_t id = json_get_number(&in, json, "id", UINT64_MAX);
+
+		for (int part = 0; part < PART_COUNT; part++) {
+			struct json_object *extent = json_member(json, part_name(part));
+			uint64_t start = json_find_number(&in, extent, "firstOffset", INT64_MAX);
+
+			plan_part(download, id, part, start,
+			          start + json_find_number(&in, extent, "size", INT64_MAX),
+			          fetches);
+		}
 	}
+	if (in.failed)
+		return fail(error, EBADMSG, "the stub's description is damaged: %s", error->text);
 	return 0;
 }
 
-static int fetch_segment(struct download *download, UNUSED const struct bundle *bundle,
-                         UNUSED pid_t pid, struct segment *segment, struct json_object *json,
-                         struct error *error)
+static int plan(struct download *download, struct json_object *description, bool with_traces,
+                struct fetches *fetches, struct error *error)
 {
-	if (fetch_streams(download, &segment->threads, json_member(json, "threads"), error) < 0)
-		return error_status(error);
-	return fetch_streams(download, &segment->cpus, json_member(json, "cpus"), error);
+	struct segment_cursor cursor = { 0 };
+	struct json_object *segment;
+	size_t first_module;
+	int status = 0;
+
+	/* Traces first: the stub may drop the oldest while it runs on. */
+	while (with_traces && (segment = description_next_segment(description, &cursor)))
+		for (size_t i = 0; status == 0 && i < ARRAY_SIZE(stream_lists); i++)
+			status = plan_streams(download, segment, stream_lists[i], fetches, error);
+	first_module = fetches->count;
+	download->modules.staging = &download->staging;
+	download->modules.folders = download->module_folders;
+	cursor = (struct segment_cursor){ 0 };
+	while (status == 0 && (segment = description_next_segment(description, &cursor)))
+		status = modules_plan(&download->modules, segment, download->remote->local, fetches,
+		                      error);
+	for (size_t i = first_module; i < fetches->count; i++)
+		fetches->items[i].tag = TAG_MODULE;
+	return status;
+}
+
+static int transfer(struct download *download, struct json_object *description, bool with_traces,
+                    struct error *error)
+{
+	struct fetches fetches = { 0 };
+	int status = plan(download, description, with_traces, &fetches, error);
+	uint64_t total = 0;
+
+	VEC_FOREACH(fetch, &fetches)
+		total = min_u64(total + (fetch->end - fetch->offset), INT64_MAX);
+	if (status == 0)
+		status = staging_check_room(&download->staging, total, error);
+	progress_begin(&download->progress, total);
+	if (status == 0)
+		status = fetch_all(download->remote, &fetches,
+		                   (struct page_sink){ take_page, download, false }, error);
+	progress_clear(&download->progress);
+	VEC_FOREACH(fetch, &fetches) {
+		struct part *progress = fetch->subject;
+
+		if (fetch->tag == TAG_MODULE) {
+			modules_settle(&download->modules, fetch, status == 0);
+		} else if (status == 0) {
+			status = check_refusal(fetch, error);
+			progress->dropped = progress->cursor < fetch->end;
+		}
+	}
+	VEC_FREE(&fetches);
+	return status;
+}
+
+static int note_segment(struct download *download, UNUSED const struct bundle *bundle,
+                        UNUSED pid_t pid, struct segment *segment, struct json_object *json,
+                        UNUSED struct error *error)
+{
+	for (size_t i = 0; i < segment->threads.count; i++)
+		note_files(download, segment->threads.items[i].id, json_item(json, "threads", i));
+	for (size_t i = 0; i < segment->cpus.count; i++)
+		note_files(download, segment->cpus.items[i].id, json_item(json, "cpus", i));
+	modules_note_files(&download->modules, json);
+	return 0;
 }
 
 static int write_split(void *download, struct stream *thread, enum channel channel,
@@ -314,19 +438,28 @@ static int write_descriptions(struct download *download, struct json_object *des
 	return status;
 }
 
+int download_modules(struct download *download, struct json_object *description,
+                     struct error *error)
+{
+	return transfer(download, description, false, error);
+}
+
+int download_commit(struct download *download, struct json_object *description, struct error *error)
+{
+	json_set_number(description, "format", BUNDLE_FORMAT);
+	if (each_segment(download, description, note_segment, error) < 0 ||
+	    each_segment(download, description, split_cpus, error) < 0 ||
+	    write_descriptions(download, description, error) < 0)
+		return error_status(error);
+	return staging_commit(&download->staging, error);
+}
+
 int download_finish(struct download *download, struct json_object *description, struct error *error)
 {
-	struct error ignored;
-
-	json_set_number(description, "format", BUNDLE_FORMAT);
-	if (each_segment(download, description, fetch_segment, error) < 0 ||
-	    download_modules(download, description, error) < 0 ||
-	    each_segment(download, description, split_cpus, error) < 0 ||
-	    write_descriptions(download, description, error) < 0 ||
-	    staging_commit(&download->staging, error) < 0)
+	if (transfer(download, description, true, error) < 0 ||
+	    download_commit(download, description, error) < 0)
 		return error_status(error);
-	/* Only now may a stub whose program has ended let go of the trace. */
-	remote_call(download->remote, "Qptstub.done", &ignored);
+	remote_finish(download->remote, true);
 	return 0;
 }
 
@@ -337,5 +470,6 @@ void download_free(struct download *download)
 	for (size_t position = 0; (recording = idmap_next(&download->recordings, &position));)
 		free(recording);
 	idmap_free(&download->recordings);
+	modules_free(&download->modules);
 	staging_free(&download->staging);
 }

@@ -2,15 +2,18 @@
 #pragma once
 
 #include "client/bundle/bundle.h"
-#include "client/bundle/staging.h"
-#include "client/pull/remote.h"
+#include "client/pull/modules.h"
+#include "client/pull/progress.h"
 #include "support/idmap.h"
 
 /* Set @remote, begin @staging, and leave the rest zero. */
 struct download {
 	struct remote *remote;
 	struct staging staging;
-	struct idmap recordings; /* by id: how far each has come */
+	struct idmap recordings;              /* by id: how far each has come */
+	const struct strings *module_folders; /* optional: more places to look for modules */
+	struct module_copies modules;
+	struct progress progress;
 };
 
 struct outcome {
@@ -33,11 +36,15 @@ int download_describe(struct download *download, struct json_object **descriptio
 int download_finish(struct download *download, struct json_object *description,
                     struct error *error);
 
-void download_free(struct download *download);
-
-/* Copy every module in @description into the bundle, and note its file there. */
+/* Fetch only the modules, so that download_commit() has them. */
 int download_modules(struct download *download, struct json_object *description,
                      struct error *error);
+
+/* Commit what has come so far. This needs no connection. */
+int download_commit(struct download *download, struct json_object *description,
+                    struct error *error);
+
+void download_free(struct download *download);
 
 /* Each segment of a description in turn, then NULL. Start with @cursor zeroed. */
 struct segment_cursor {

@@ -8,13 +8,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "packets/scan.h"
+#include "support/log.h"
 
-#define PAGE_SIZE_WANTED MIB
-#define NS_PER_MS 1000000
-#define PATIENCE_NS (UINT64_C(1000) * NS_PER_MS * REMOTE_PATIENCE_SECONDS)
+#define PATIENCE_NS (REMOTE_PATIENCE_SECONDS * NS_PER_SECOND)
+#define FIRST_RETRY_NS (100 * NS_PER_MS)
+#define LONGEST_RETRY_NS (5 * NS_PER_SECOND)
+/* Of a connection that drops again and again before one reply is through. */
+#define MAX_DROPS 8
 
 int signals_catch(sigset_t *original)
 {
@@ -70,9 +74,16 @@ static int pump(struct remote *remote, uint64_t deadline, struct error *error)
 		return take_signal(remote, error);
 	if (status == 0 && fds[0].revents)
 		status = link_fill(&remote->link);
+	/* Each damaged packet is answered, and a stub need not read that. */
+	if (status == 0 && link_backlog(&remote->link) > PACKET_LIMIT)
+		status = -ENOBUFS;
+	remote->broken |= status < 0;
 	if (status == -ECONNRESET || status == -EPIPE)
 		return fail(error, ECONNRESET, "the stub closed the connection");
-	return status < 0 ? fail_errno(error, -status, "the connection to the stub failed") : 0;
+	if (status < 0)
+		return fail(error, -status, "the connection to the stub failed: %s",
+		            link_explain(&remote->link, status));
+	return 0;
 }
 
 static int interpret(struct remote *remote, const struct buf *payload, struct error *error)
@@ -84,6 +95,11 @@ static int interpret(struct remote *remote, const struct buf *payload, struct er
 	if (!scan_accept(&in, "E")) {
 		scan_binary(&in, &remote->reply);
 		return in.failed ? fail(error, EBADMSG, "the stub sent a malformed reply") : 0;
+	}
+	if (scan_accept(&in, ".")) {
+		remote->refusal = EACCES;
+		return fail(error, EACCES, "the stub refused: %.*s",
+		            (int)min_u64(scan_left(&in), 400), in.at);
 	}
 	remote->refusal = (int)max_u64(scan_hex(&in) & 0xff, 1);
 	scan_accept(&in, ";");
@@ -98,11 +114,11 @@ static int interpret(struct remote *remote, const struct buf *payload, struct er
 static int receive(struct remote *remote, bool waiting, uint64_t deadline, struct error *error)
 {
 	enum frame_kind kind = FRAME_NONE;
-	struct buf payload = { 0 };
 	size_t received = 0;
 	int status = 0;
 
-	while (status == 0 && (kind = link_next(&remote->link, &payload)) != FRAME_PACKET &&
+	remote->refusal = 0;
+	while (status == 0 && (kind = link_next(&remote->link, &remote->payload)) != FRAME_PACKET &&
 	       kind != FRAME_TOO_LONG) {
 		if (waiting && remote->wait_ended) {
 			link_interrupt(&remote->link);
@@ -120,6 +136,7 @@ static int receive(struct remote *remote, bool waiting, uint64_t deadline, struc
 			remote->wait_ended = true;
 			status = 0;
 		} else if (status == 1) {
+			remote->broken = true;
 			status = fail(error, ETIMEDOUT, "the stub has not answered for %d seconds",
 			              REMOTE_PATIENCE_SECONDS);
 		}
@@ -127,71 +144,189 @@ static int receive(struct remote *remote, bool waiting, uint64_t deadline, struc
 	if (status == 0 && kind == FRAME_TOO_LONG)
 		status = fail(error, E2BIG, "the stub sent a reply that is too long");
 	else if (status == 0)
-		status = interpret(remote, &payload, error);
-	buf_free(&payload);
+		status = interpret(remote, &remote->payload, error);
 	return status;
 }
 
-static void send_request(struct remote *remote, const char *request)
+static int receive_soon(struct remote *remote, struct error *error)
 {
-	struct buf payload = { 0 };
+	return receive(remote, false, monotonic_now() + PATIENCE_NS, error);
+}
 
-	remote->refusal = 0;
-	frame_escape(&payload, request, strlen(request));
-	link_send(&remote->link, payload.data, payload.size);
-	buf_free(&payload);
+static void transmit(struct remote *remote, const char *request)
+{
+	buf_truncate(&remote->payload, 0);
+	frame_escape(&remote->payload, request, strlen(request));
+	link_send(&remote->link, remote->payload.data, remote->payload.size);
+}
+
+/* Leaves the answer to Qptstub.resume as the reply, if we have a token. */
+static int greet(struct remote *remote, struct error *error)
+{
+	char resume[64];
+
+	transmit(remote, "QStartNoAckMode");
+	if (receive_soon(remote, error) < 0)
+		return error_status(error);
+	remote->link.acknowledges = strcmp(buf_string(&remote->reply), "OK") != 0;
+	transmit(remote, "qSupported");
+	transmit(remote, "QEnableErrorStrings");
+	snprintf(resume, sizeof(resume), "Qptstub.resume:%" PRIx64, remote->token);
+	if (remote->token)
+		transmit(remote, resume);
+	if (receive_soon(remote, error) < 0)
+		return error_status(error);
+	if (!strstr(buf_string(&remote->reply), "qptstub.read+"))
+		return fail(error, ENOTSUP, "that server is not ptstub, and has no traces to pull");
+	if (receive_soon(remote, error) < 0)
+		return error_status(error);
+	return remote->token ? receive_soon(remote, error) : 0;
+}
+
+static int connect_and_greet(struct remote *remote, struct error *error)
+{
+	int status;
+
+	link_close(&remote->link);
+	status = dial(remote->dialer, remote->signals.fd, &remote->link, error);
+	remote->broken = status < 0;
+	if (status == -EINTR)
+		return fail(error, EINTR, "interrupted while connecting");
+	return status < 0 ? status : greet(remote, error);
+}
+
+static bool is_worth_retrying(const struct remote *remote, int status)
+{
+	return remote->broken && status != -EINTR && status != -EPROTO && status != -ECONNREFUSED &&
+	       status != -ENOENT;
+}
+
+/* On entry, @error says how the connection was lost. */
+static int reconnect(struct remote *remote, struct error *error)
+{
+	uint64_t deadline = monotonic_now() + REMOTE_RECONNECT_SECONDS * NS_PER_SECOND;
+	uint64_t pause = FIRST_RETRY_NS;
+	struct error again;
+	int status;
+
+	while ((status = connect_and_greet(remote, &again)) < 0 &&
+	       is_worth_retrying(remote, status) && monotonic_now() + pause < deadline &&
+	       socket_await(-1, 0, remote->signals.fd, monotonic_now() + pause) != -EINTR)
+		pause = min_u64(2 * pause, LONGEST_RETRY_NS);
+	if (status == 0 && strcmp(buf_string(&remote->reply), "1") != 0)
+		status = fail(&again, ESTALE, "it no longer has our snapshot; pull again");
+	if (status < 0) {
+		remote->broken = true;
+		remote->refusal = 0;
+		return fail(error, error->code, "%s, and then: %s", error->text, again.text);
+	}
+	log_message("the connection dropped; going on with a new one");
+	for (size_t at = remote->answered; at < remote->requests.size;) {
+		const char *request = buf_string(&remote->requests) + at;
+
+		transmit(remote, request);
+		at += strlen(request) + 1;
+	}
+	remote->forgotten = 0;
+	return 0;
+}
+
+static int receive_wanted(struct remote *remote, bool waiting, uint64_t deadline,
+                          struct error *error)
+{
+	for (; remote->forgotten; remote->forgotten--)
+		if (receive_soon(remote, error) < 0 && !remote->refusal)
+			return error_status(error);
+	return waiting ? receive(remote, true, deadline, error) : receive_soon(remote, error);
+}
+
+static int take_reply(struct remote *remote, bool waiting, uint64_t deadline, struct error *error)
+{
+	int status;
+
+	for (int drops = 0; (status = receive_wanted(remote, waiting, deadline, error)) < 0 &&
+	                    remote->broken && remote->dialer && drops < MAX_DROPS;
+	     drops++)
+		if (reconnect(remote, error) < 0)
+			break;
+	remote->answered += strlen(buf_string(&remote->requests) + remote->answered) + 1;
+	if (2 * remote->answered >= remote->requests.size) {
+		buf_drop_front(&remote->requests, remote->answered);
+		remote->answered = 0;
+	}
+	return status;
+}
+
+void remote_send(struct remote *remote, const char *request)
+{
+	buf_add(&remote->requests, request, strlen(request) + 1);
+	transmit(remote, request);
+}
+
+int remote_receive(struct remote *remote, struct error *error)
+{
+	return take_reply(remote, false, 0, error);
+}
+
+void remote_forget(struct remote *remote)
+{
+	for (size_t at = remote->answered; at < remote->requests.size; at++)
+		remote->forgotten += !remote->requests.data[at];
+	buf_truncate(&remote->requests, 0);
+	remote->answered = 0;
 }
 
 int remote_call(struct remote *remote, const char *request, struct error *error)
 {
-	send_request(remote, request);
-	return receive(remote, false, monotonic_now() + PATIENCE_NS, error);
+	remote_send(remote, request);
+	return remote_receive(remote, error);
 }
 
 int remote_wait(struct remote *remote, uint64_t deadline, struct error *error)
 {
-	send_request(remote, "qptstub.wait");
-	return receive(remote, true, deadline, error);
+	remote_send(remote, "qptstub.wait");
+	return take_reply(remote, true, deadline, error);
+}
+
+void remote_finish(struct remote *remote, bool saved)
+{
+	struct error ignored;
+
+	remote->dialer = NULL;
+	if (remote->broken)
+		return;
+	if (saved) {
+		remote_call(remote, "Qptstub.done", &ignored);
+		return;
+	}
+	/* Whoever gave up does not want to wait for a reply. */
+	transmit(remote, "Qptstub.resume:0");
+	remote->forgotten++;
+	link_flush(&remote->link);
 }
 
 int remote_open(struct remote *remote, int fd, struct signal_policy signals, struct error *error)
 {
-	*remote = (struct remote){ .signals = signals };
+	*remote = (struct remote){ .signals = signals, .local = true };
 	fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
 	link_init(&remote->link, fd, fd);
-	if (remote_call(remote, "QStartNoAckMode", error) < 0)
-		return error_status(error);
-	remote->link.acknowledges = strcmp(buf_string(&remote->reply), "OK") != 0;
-	if (remote_call(remote, "qSupported", error) < 0)
-		return error_status(error);
-	if (!strstr(buf_string(&remote->reply), "qptstub.read+"))
-		return fail(error, ENOTSUP, "that server is not ptstub, and has no traces to pull");
-	return remote_call(remote, "QEnableErrorStrings", error);
+	return greet(remote, error);
+}
+
+int remote_dial(struct remote *remote, const struct dialer *dialer, struct signal_policy signals,
+                struct error *error)
+{
+	*remote = (struct remote){ .signals = signals, .dialer = dialer };
+	link_init(&remote->link, -1, -1);
+	if (getrandom(&remote->token, sizeof(remote->token), 0) != sizeof(remote->token))
+		remote->token = monotonic_now();
+	return connect_and_greet(remote, error);
 }
 
 void remote_close(struct remote *remote)
 {
 	link_close(&remote->link);
 	buf_free(&remote->reply);
-}
-
-int remote_read(struct remote *remote, const char *object, uint64_t id, uint64_t *offset,
-                struct buf *out, struct error *error)
-{
-	char request[128];
-	struct scan in;
-	uint64_t given;
-
-	snprintf(request, sizeof(request), "qptstub.read:%s:%" PRIx64 ",%" PRIx64 ",%zx", object,
-	         id, *offset, PAGE_SIZE_WANTED);
-	if (remote_call(remote, request, error) < 0)
-		return error_status(error);
-	in = scan_over(remote->reply.data, remote->reply.size);
-	given = scan_hex(&in);
-	scan_expect(&in, ";");
-	if (in.failed || given < *offset || scan_left(&in) > PAGE_SIZE_WANTED)
-		return fail(error, EBADMSG, "the stub sent a malformed page");
-	*offset = given;
-	buf_add(out, in.at, scan_left(&in));
-	return scan_left(&in) == PAGE_SIZE_WANTED;
+	buf_free(&remote->requests);
+	buf_free(&remote->payload);
 }

@@ -4,12 +4,14 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "packets/link.h"
+#include "packets/dial.h"
 #include "support/error.h"
 #include "trace/clock.h"
 
 /* How long the stub may stay silent when it owes an ordinary reply. */
 #define REMOTE_PATIENCE_SECONDS 60
+/* How long we try to reach a stub again after the connection has dropped. */
+#define REMOTE_RECONNECT_SECONDS 60
 #define NO_DEADLINE UINT64_MAX
 
 enum signal_verdict {
@@ -30,6 +32,15 @@ struct remote {
 	struct buf reply;
 	int refusal;     /* the stub's errno, if the last request was refused; else 0 */
 	bool wait_ended; /* by a signal or a deadline; no later wait blocks */
+	bool local;      /* the stub is our own child, and sees the same files */
+	bool broken;     /* the connection has failed, and could not be restored */
+
+	const struct dialer *dialer; /* borrowed; NULL unless a drop is to be mended */
+	uint64_t token;              /* by which the stub knows our pull again */
+	struct buf requests;         /* each ends in a NUL; after a drop they are sent again */
+	size_t answered;             /* bytes of those that need not be */
+	size_t forgotten;            /* replies still to come that nobody wants */
+	struct buf payload;
 };
 
 /* Block the signals that ask a program to end, unless they are ignored, and return a signalfd
@@ -37,8 +48,12 @@ struct remote {
  */
 int signals_catch(sigset_t *original);
 
-/* Takes over @fd. Close @remote whatever the result. */
+/* Close @remote whatever the result. The first takes over @fd, the socket of a local stub. The
+ * second connects, and does so again whenever the connection drops.
+ */
 int remote_open(struct remote *remote, int fd, struct signal_policy signals, struct error *error);
+int remote_dial(struct remote *remote, const struct dialer *dialer, struct signal_policy signals,
+                struct error *error);
 void remote_close(struct remote *remote);
 
 /* Send @request, and leave the unescaped reply in @remote. */
@@ -47,8 +62,14 @@ int remote_call(struct remote *remote, const char *request, struct error *error)
 /* The same for qptstub.wait, which is cut short at @deadline (monotonic nanoseconds). */
 int remote_wait(struct remote *remote, uint64_t deadline, struct error *error);
 
-/* Append a page of an object to @out. *@offset is moved up if the oldest bytes are gone.
- * Returns 1 if the page was full, 0 if it was not, or a negative errno.
+/* The halves of remote_call(), for several requests at a time. Replies come in order. */
+void remote_send(struct remote *remote, const char *request);
+int remote_receive(struct remote *remote, struct error *error);
+
+/* Have the replies to all requests so far skipped. */
+void remote_forget(struct remote *remote);
+
+/* Tell the stub that our pull is over, so that it keeps nothing for our return. With @saved, a
+ * stub whose program has ended may let go of the trace.
  */
-int remote_read(struct remote *remote, const char *object, uint64_t id, uint64_t *offset,
-                struct buf *out, struct error *error);
+void remote_finish(struct remote *remote, bool saved);

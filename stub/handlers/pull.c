@@ -33,8 +33,8 @@ static int take_snapshot(struct request *request)
 
 	if (check_tracing(request) < 0)
 		return error_status(request->error);
-	snapshot_take(&request->session->snapshot, collector_of(request));
-	request->session->has_last_word = !server_has_processes(server);
+	snapshot_take(&request->session->pull.snapshot, collector_of(request));
+	request->session->pull.has_last_word = !server_has_processes(server);
 	return REPLY_OK;
 }
 
@@ -42,10 +42,23 @@ static int finish_snapshot(struct request *request)
 {
 	struct session *session = request->session;
 
-	if (session->snapshot.taken && session->has_last_word)
+	if (session->pull.snapshot.taken && session->pull.has_last_word)
 		session->server->holds_recording = false;
-	snapshot_free(&session->snapshot);
+	snapshot_free(&session->pull.snapshot);
+	session->pull.token = 0;
 	return REPLY_OK;
+}
+
+static int resume(struct request *request)
+{
+	uint64_t token = scan_hex(&request->in);
+
+	if (check_syntax(request) < 0)
+		return error_status(request->error);
+	request->session->pull.token = token;
+	buf_add_string(request->reply,
+	               token && resume_take_over(request->session, token) ? "1" : "0");
+	return REPLY_READY;
 }
 
 static int follow(struct request *request)
@@ -58,8 +71,8 @@ static int follow(struct request *request)
 	if (check_tracing(request) < 0)
 		return error_status(request->error);
 	/* Reads must now come from the live traces. */
-	snapshot_free(&request->session->snapshot);
-	if (!server->follower)
+	snapshot_free(&request->session->pull.snapshot);
+	if (!collector_of(request)->following)
 		collector_set_following(collector_of(request), true);
 	server->follower = request->session;
 	return REPLY_OK;
@@ -157,24 +170,18 @@ static void read_text(const struct buf *text, struct page *page)
 		        min_u64(page->limit, text->size - page->offset));
 }
 
-static int read_module(const struct collector *collector, struct page *page)
+static int read_module(const struct request *request, struct page *page)
 {
-	const struct subject *subject;
-	const struct segment *segment;
+	const struct module *module = snapshot_find_module(&request->session->pull.snapshot,
+	                                                   collector_of(request), page->id);
 
-	TAILQ_FOREACH(subject, &collector->subjects, link)
-		TAILQ_FOREACH(segment, &subject->segments, link)
-			VEC_FOREACH(module, &segment->code.modules)
-				if ((*module)->id == page->id)
-					return module_read(*module, page->offset, page->limit,
-					                   page->bytes);
-	return -ENOENT;
+	return module ? module_read(module, page->offset, page->limit, page->bytes) : -ENOENT;
 }
 
 static int read_recording(struct request *request, struct scan object, struct page *page)
 {
 	const struct session *session = request->session;
-	const struct frozen *frozen = idmap_get(&session->snapshot.frozen, page->id);
+	const struct frozen *frozen = idmap_get(&session->pull.snapshot.frozen, page->id);
 	struct recording *recording = idmap_get(&collector_of(request)->by_id, page->id);
 
 	if (!frozen && !recording)
@@ -186,7 +193,9 @@ static int read_recording(struct request *request, struct scan object, struct pa
 	for (int channel = 0; channel < CHANNEL_COUNT; channel++) {
 		if (!scan_is(&object, channel_names[channel]))
 			continue;
-		if (recording && session->server->follower == session)
+		/* The pages of a snapshot are asked for before earlier ones have arrived. */
+		if (recording && session->server->follower == session &&
+		    !session->pull.snapshot.taken)
 			recording_release(collector_of(request), recording, channel, page->offset);
 		page->offset =
 			ring_read(&(frozen ? &frozen->store : &recording->store)->rings[channel],
@@ -196,27 +205,45 @@ static int read_recording(struct request *request, struct scan object, struct pa
 	return -EINVAL;
 }
 
-/* OBJECT:ID,OFFSET,LENGTH, answered by the offset of the first byte given, ';' and the bytes. */
+static void add_page(struct request *request, const struct page *page, bool may_deflate)
+{
+	struct session *session = request->session;
+	const struct buf *bytes = page->bytes;
+	struct buf deflated = { 0 };
+
+	buf_printf(request->reply, "%" PRIx64, page->offset);
+	if (may_deflate && pace_is_slow(&session->pace, &session->link) &&
+	    frame_deflate(&deflated, bytes->data, bytes->size)) {
+		buf_printf(request->reply, ",%zx", bytes->size);
+		bytes = &deflated;
+	}
+	buf_add_byte(request->reply, ';');
+	frame_escape(request->reply, bytes->data, bytes->size);
+	buf_free(&deflated);
+}
+
+/* OBJECT:ID,OFFSET,LENGTH[;deflate] */
 static int read_page(struct request *request)
 {
 	struct scan object = scan_field(&request->in, ':');
 	struct page page = { .id = scan_hex(&request->in), .bytes = &request->session->scratch };
+	bool may_deflate;
 	int status = 0;
 
 	scan_expect(&request->in, ",");
 	page.offset = scan_hex(&request->in);
 	scan_expect(&request->in, ",");
 	page.limit = min_u64(scan_hex(&request->in), PAGE_LIMIT);
+	may_deflate = scan_accept(&request->in, ";deflate");
 	if (check_syntax(request) < 0)
 		return error_status(request->error);
 	if (scan_is(&object, "description"))
-		read_text(&request->session->snapshot.description, &page);
+		read_text(&request->session->pull.snapshot.description, &page);
 	else if (scan_is(&object, "module"))
-		status = read_module(collector_of(request), &page);
+		status = read_module(request, &page);
 	else
 		status = read_recording(request, object, &page);
-	buf_printf(request->reply, "%" PRIx64 ";", page.offset);
-	frame_escape(request->reply, page.bytes->data, page.bytes->size);
+	add_page(request, &page, may_deflate);
 	buf_truncate(page.bytes, 0);
 	if (status < 0)
 		return fail_errno(request->error, -status, "cannot read %.*s %" PRIu64,
@@ -287,6 +314,7 @@ static int run_deferred(struct request *request)
 const struct command pull_commands[] = {
 	{ "Qptstub.snapshot$", take_snapshot, FOR_ANYONE | NEEDS_STILL | TEXT_ERRORS },
 	{ "Qptstub.done$", finish_snapshot, FOR_ANYONE | TEXT_ERRORS },
+	{ "Qptstub.resume:", resume, FOR_ANYONE | TEXT_ERRORS },
 	{ "Qptstub.follow$", follow, FOR_ANYONE | NEEDS_STILL | TEXT_ERRORS },
 	{ "Qptstub.unfollow$", unfollow, FOR_ANYONE | TEXT_ERRORS },
 	{ "qptstub.wait$", wait_for_news, FOR_ANYONE | TEXT_ERRORS },
