@@ -33,6 +33,7 @@ libcommon_a_SOURCES = \
 	support/log.c support/log.h \
 	support/loop.c support/loop.h \
 	support/text.c support/text.h \
+	support/textmap.c support/textmap.h \
 	support/vec.h \
 	trace/clock.c trace/clock.h \
 	trace/cpu.c trace/cpu.h \
@@ -127,7 +128,11 @@ libclient_a_SOURCES = \
 	client/bundle/lldb.c \
 	client/bundle/read_own.c \
 	client/bundle/staging.c client/bundle/staging.h \
+	client/calls/ending.c client/calls/ending.h \
+	client/calls/frame.h \
 	client/calls/last_functions.c client/calls/last_functions.h \
+	client/calls/stack.c client/calls/stack.h \
+	client/calls/suspended.c client/calls/suspended.h \
 	client/commands/capture.c client/commands/capture.h \
 	client/commands/commands.h \
 	client/commands/common.c \
@@ -135,21 +140,38 @@ libclient_a_SOURCES = \
 	client/commands/dump.c \
 	client/commands/info.c \
 	client/commands/pull.c \
+	client/commands/reader.c client/commands/reader.h \
 	client/commands/run.c \
+	client/decode/code.c client/decode/code.h \
 	client/decode/cpu_reader.c client/decode/cpu_reader.h \
 	client/decode/decode.c client/decode/decode.h \
 	client/decode/image.c client/decode/image.h \
+	client/decode/layout.c client/decode/layout.h \
+	client/decode/packet_reader.c client/decode/packet_reader.h \
 	client/decode/pieces.c client/decode/pieces.h \
+	client/decode/reading.c client/decode/reading.h \
 	client/decode/schedule.c client/decode/schedule.h \
 	client/decode/split.c client/decode/split.h \
+	client/decode/step.h \
+	client/decode/walker.c client/decode/walker.h \
+	client/history/history.c client/history/history.h \
+	client/history/lane.c client/history/lane.h \
+	client/history/wording.c client/history/wording.h \
 	client/pull/download.c client/pull/download.h \
 	client/pull/fetch.c client/pull/fetch.h \
 	client/pull/local_stub.c client/pull/local_stub.h \
 	client/pull/modules.c client/pull/modules.h \
 	client/pull/progress.c client/pull/progress.h \
 	client/pull/remote.c client/pull/remote.h \
+	client/symbols/debug_file.c client/symbols/debug_file.h \
+	client/symbols/demangle.c \
 	client/symbols/elf_file.c client/symbols/elf_file.h \
-	client/symbols/symbols.c client/symbols/symbols.h
+	client/symbols/functions.c client/symbols/functions.h \
+	client/symbols/lines.c client/symbols/lines.h \
+	client/symbols/source_text.c client/symbols/source_text.h \
+	client/symbols/symbols.c client/symbols/symbols.h \
+	client/symbols/syscalls.c client/symbols/syscalls.h \
+	client/symbols/unwind_table.c client/symbols/unwind_table.h
 
 dist_doc_DATA = README.md \
 	doc/architecture.md \

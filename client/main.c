@@ -6,7 +6,7 @@
 
 static const struct subcommand reading_commands[] = {
 	{ "info", command_info, "describe a bundle" },
-	{ "dump", command_dump, "print the instructions in a bundle" },
+	{ "dump", command_dump, "print its instructions, branches or calls in order" },
 	{ 0 },
 };
 

@@ -85,6 +85,21 @@ void buf_add_hex_string(struct buf *buf, const char *text)
 	buf_add_hex(buf, text, strlen(text));
 }
 
+void buf_add_decimal(struct buf *buf, uint64_t value, size_t width, char fill)
+{
+	char digits[20];
+	size_t size = 0;
+	uint8_t *out;
+
+	do
+		digits[sizeof(digits) - ++size] = (char)('0' + value % 10);
+	while (value /= 10);
+	width = max_u64(width, size);
+	out = memset(buf_reserve(buf, width), fill, width - size);
+	memcpy(out + width - size, digits + sizeof(digits) - size, size);
+	buf_commit(buf, width);
+}
+
 void buf_printf(struct buf *buf, const char *format, ...)
 {
 	for (size_t room = 128;;) {

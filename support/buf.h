@@ -24,6 +24,8 @@ void buf_add_byte(struct buf *buf, uint8_t byte);
 void buf_add_string(struct buf *buf, const char *text);
 void buf_add_hex(struct buf *buf, const void *bytes, size_t size);
 void buf_add_hex_string(struct buf *buf, const char *text);
+/* Padded with @fill on the left to @width. Much faster than buf_printf(). */
+void buf_add_decimal(struct buf *buf, uint64_t value, size_t width, char fill);
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* The contents as a string, valid until @buf changes. */

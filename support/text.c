@@ -88,6 +88,44 @@ void buf_add_xml(struct buf *buf, const char *text)
 	buf_free(&printable);
 }
 
+char *printable_copy(const char *text)
+{
+	struct buf out = { 0 };
+	char *copy;
+
+	buf_add_printable(&out, text);
+	copy = xstrdup(buf_string(&out));
+	buf_free(&out);
+	return copy;
+}
+
+void buf_add_json(struct buf *buf, const char *text)
+{
+	struct buf valid = { 0 };
+
+	buf_add_utf8(&valid, text);
+	buf_add_byte(buf, '"');
+	for (size_t i = 0; i < valid.size; i++) {
+		uint8_t byte = valid.data[i];
+
+		if (byte == '"' || byte == '\\')
+			buf_add(buf, (uint8_t[]){ '\\', byte }, 2);
+		else if (byte < ' ' || byte == '<' || byte == 0x7f)
+			buf_printf(buf, "\\u%04x", byte);
+		else
+			buf_add_byte(buf, byte);
+	}
+	buf_add_byte(buf, '"');
+	buf_free(&valid);
+}
+
+const char *path_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
 void buf_add_shell_word(struct buf *buf, const char *text)
 {
 	bool plain = *text;
@@ -160,6 +198,34 @@ struct short_text format_size(uint64_t size)
 	else
 		snprintf(out.text, sizeof(out.text), "%" PRIu64 " %s", size / scale, units[unit]);
 	return out;
+}
+
+struct short_text format_duration(uint64_t ns)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	struct short_text result;
+	double value = (double)ns;
+	size_t unit = 0;
+
+	for (; value >= 999.5 && unit + 1 < ARRAY_SIZE(units); unit++)
+		value /= 1000;
+	snprintf(result.text, sizeof(result.text), "%.*f %s",
+	         unit ? (value < 9.995) + (value < 99.95) : 0, value, units[unit]);
+	return result;
+}
+
+struct short_text format_count(uint64_t count)
+{
+	struct short_text result = { 0 };
+	char digits[24], *out = result.text;
+	int size = snprintf(digits, sizeof(digits), "%" PRIu64, count);
+
+	for (int i = 0; i < size; i++) {
+		if (i && (size - i) % 3 == 0)
+			*out++ = ',';
+		*out++ = digits[i];
+	}
+	return result;
 }
 
 struct short_text format_signal(int signal)

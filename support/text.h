@@ -15,6 +15,12 @@ void buf_add_printable(struct buf *buf, const char *text);
 /* Append @text, escaped for a terminal and then for an XML attribute or element. */
 void buf_add_xml(struct buf *buf, const char *text);
 
+/* @text, escaped for a terminal, for the caller to free. */
+char *printable_copy(const char *text);
+
+/* Append @text as a JSON string, with its quotes. It is also harmless inside HTML's <script>. */
+void buf_add_json(struct buf *buf, const char *text);
+
 /* Append @text as one word of a shell command. */
 void buf_add_shell_word(struct buf *buf, const char *text);
 
@@ -34,8 +40,17 @@ struct short_text {
 /* "512 bytes", "64 KiB", "1.5 MiB". */
 struct short_text format_size(uint64_t size);
 
+/* "850 ns", "12.3 us", "1.50 s". */
+struct short_text format_duration(uint64_t ns);
+
+/* "1,234,567". */
+struct short_text format_count(uint64_t count);
+
 /* "SIGSEGV", or "signal 40", for a Linux signal number. */
 struct short_text format_signal(int signal);
+
+/* What follows the last slash. */
+const char *path_name(const char *path);
 
 /* What follows @prefix in @text, or NULL if @text does not start with it. */
 const char *skip_prefix(const char *text, const char *prefix);

@@ -52,6 +52,29 @@ static inline void *vec_grow(void *items, size_t count, size_t *capacity, size_t
 			      compare);                                                      \
 	} while (0)
 
+/* In a sorted array, how many items have a uint64_t @member that is at most @key. */
+#define VEC_RANK(vec, member, key)                                              \
+	vec_rank((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), \
+	         offsetof(__typeof__(*(vec)->items), member), key)
+
+static inline size_t vec_rank(const void *items, size_t count, size_t item_size, size_t offset,
+                              uint64_t key)
+{
+	size_t low = 0;
+
+	while (low < count) {
+		size_t middle = low + (count - low) / 2;
+		uint64_t value;
+
+		memcpy(&value, (const char *)items + middle * item_size + offset, sizeof(value));
+		if (value <= key)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}
+
 #define VEC_FREE(vec)                               \
 	do {                                        \
 		free((vec)->items);                 \

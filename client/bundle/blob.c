@@ -2,10 +2,28 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "support/file.h"
+
+#define PAGE (4 * KIB)
+/* A bundle can hold more pages of generated code than a process may have mappings. */
+#define LARGEST_COPY (16 * KIB)
+/* The kernel maps this much around a page that is touched. */
+#define FAULT_AROUND (2 * MIB)
+
+static int copy_file(struct blob *blob, int fd, size_t size)
+{
+	ssize_t got;
+
+	blob->data = blob->copy = xcalloc(size + 1, 1);
+	got = pread(fd, blob->copy, size, 0);
+	blob->size = got < 0 ? 0 : (size_t)got;
+	return got < 0 ? -errno : 0;
+}
 
 static int map_file(struct blob *blob, int fd)
 {
@@ -16,14 +34,15 @@ static int map_file(struct blob *blob, int fd)
 		return -errno;
 	if (!S_ISREG(file.st_mode))
 		return S_ISDIR(file.st_mode) ? -EISDIR : -EINVAL;
+	if ((size_t)file.st_size <= LARGEST_COPY)
+		return copy_file(blob, fd, (size_t)file.st_size);
 	/* libipt 2.0.5 can read one byte past a trace, so leave a spare page behind the file. */
-	space = mmap(NULL, (size_t)file.st_size + 4 * KIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS,
-	             -1, 0);
+	space = mmap(NULL, (size_t)file.st_size + PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+	             0);
 	if (space == MAP_FAILED)
 		return -errno;
-	*blob = (struct blob){ space, (size_t)file.st_size, (size_t)file.st_size + 4 * KIB };
-	if (blob->size &&
-	    mmap(space, blob->size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) == MAP_FAILED)
+	*blob = (struct blob){ space, (size_t)file.st_size, (size_t)file.st_size + PAGE, NULL };
+	if (mmap(space, blob->size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) == MAP_FAILED)
 		return -errno;
 	return 0;
 }
@@ -45,5 +64,14 @@ void blob_close(struct blob *blob)
 {
 	if (blob->mapped)
 		munmap((void *)(uintptr_t)blob->data, blob->mapped);
+	free(blob->copy);
 	*blob = (struct blob){ 0 };
+}
+
+void blob_release(const struct blob *blob, size_t start, size_t end)
+{
+	start = (start - min_u64(start, FAULT_AROUND)) & ~(PAGE - 1);
+	end = min_u64(end, blob->size) & ~(PAGE - 1);
+	if (blob->mapped && start < end)
+		madvise((void *)(uintptr_t)(blob->data + start), end - start, MADV_DONTNEED);
 }

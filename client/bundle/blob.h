@@ -7,9 +7,13 @@
 struct blob {
 	const uint8_t *data;
 	size_t size;
-	size_t mapped; /* 0 if the bytes are borrowed */
+	size_t mapped; /* 0 unless the file is mapped */
+	uint8_t *copy; /* of a small file; with neither, the bytes are borrowed */
 };
 
 /* Returns 0 or a negative errno. Only regular files are accepted. */
 int blob_open(struct blob *blob, const char *path, struct error *error);
 void blob_close(struct blob *blob);
+
+/* Give back the memory that held these offsets. They stay readable. */
+void blob_release(const struct blob *blob, size_t start, size_t end);

@@ -47,7 +47,7 @@ static char *find_description(const char *folder)
 int bundle_open(struct bundle *bundle, const char *path, struct error *error)
 {
 	char *copy = xstrdup(path), *description = NULL;
-	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	const char *name = path_name(path);
 	struct stat file;
 	int status;
 
@@ -108,6 +108,7 @@ void bundle_close(struct bundle *bundle)
 		VEC_FREE(&process->segments);
 	}
 	VEC_FREE(&bundle->processes);
+	VEC_FREE(&bundle->anchors);
 	free(bundle->folder);
 	free(bundle->engine);
 	free(bundle->host);
@@ -132,7 +133,8 @@ int stream_load(const struct stream *stream, enum channel channel, struct blob *
 	const struct stream_part *part = &stream->parts[channel];
 	size_t size;
 
-	*blob = (struct blob){ (const uint8_t *)buf_string(&part->bytes), part->bytes.size, 0 };
+	*blob = (struct blob){ .data = (const uint8_t *)buf_string(&part->bytes),
+		               .size = part->bytes.size };
 	if (!part->file)
 		return 0;
 	if (blob_open(blob, part->file, error) < 0)

@@ -11,6 +11,10 @@
 #define BUNDLE_FORMAT 1
 #define BUNDLE_DESCRIPTION "ptscope.json"
 #define BUNDLE_LLDB_DESCRIPTION "trace.json"
+#define BUNDLE_STORY "story.txt"
+/* The paths of modules that are copies of pages of memory. */
+#define MODULE_ANONYMOUS "[anonymous]"
+#define MODULE_PATCHED "[patched]"
 /* A few PAD packets. One thread with no trace at all would keep LLDB from showing any. */
 #define BUNDLE_EMPTY_TRACE "traces/empty.pt"
 #define DESCRIPTION_LIMIT (256 * MIB)
@@ -65,6 +69,8 @@ struct segment {
 	struct strings command;
 	char *executable;
 	char *cpu_scope;
+	uint64_t start_tsc; /* 0 if unknown */
+	bool timing;        /* each call and return has a timestamp */
 	VEC(struct module) modules;
 	VEC(struct mapping) mappings;
 	struct streams threads;
@@ -103,6 +109,7 @@ struct bundle {
 	struct cpu_model cpu;
 	struct tsc_conversion conversion;
 	struct mtc_clock mtc;
+	VEC(struct clock_anchor) anchors; /* without their raw clock */
 	VEC(struct process) processes;
 };
 

@@ -115,7 +115,9 @@ static void read_code(struct reading *in, struct json_object *json, struct segme
 static struct segment read_segment(struct reading *in, struct json_object *json)
 {
 	struct segment segment = { .executable = copy_text(in, json, "executable"),
-		                   .cpu_scope = copy_text(in, json, "cpuScope") };
+		                   .cpu_scope = copy_text(in, json, "cpuScope"),
+		                   .start_tsc = find_wide(in, json, "startTsc"),
+		                   .timing = json_find_flag(&in->json, json, "timing") };
 
 	for (size_t i = 0; i < json_count(&in->json, json, "command"); i++)
 		strings_add(
@@ -151,7 +153,6 @@ int bundle_read_own(struct bundle *bundle, struct json_object *json, struct erro
 {
 	struct reading in = { .json.error = error, .folder = bundle->folder };
 	struct json_object *host = json_member(json, "host"), *mtc = json_member(json, "mtc");
-	size_t anchors;
 
 	bundle->format = (unsigned)json_get_number(&in.json, json, "format", INT_MAX);
 	if (bundle->format > BUNDLE_FORMAT)
@@ -171,9 +172,15 @@ int bundle_read_own(struct bundle *bundle, struct json_object *json, struct erro
 		.numerator = (uint32_t)find_int(&in, mtc, "numerator"),
 		.denominator = (uint32_t)find_int(&in, mtc, "denominator"),
 	};
-	anchors = json_count(&in.json, json, "anchors");
-	if (anchors)
-		bundle->wall_ns = find_wide(&in, json_item(json, "anchors", anchors - 1), "wallNs");
+	for (size_t i = 0; i < json_count(&in.json, json, "anchors"); i++) {
+		struct json_object *item = json_item(json, "anchors", i);
+
+		bundle->wall_ns = find_wide(&in, item, "wallNs");
+		VEC_PUSH(&bundle->anchors,
+		         (struct clock_anchor){ .tsc = find_wide(&in, item, "tsc"),
+		                                .monotonic = find_wide(&in, item, "monotonicNs"),
+		                                .wall = bundle->wall_ns });
+	}
 	if (!json_member(json, "processes"))
 		json_reject(&in.json, "processes", "an array");
 	for (size_t i = 0; i < json_count(&in.json, json, "processes"); i++)

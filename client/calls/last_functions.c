@@ -3,97 +3,74 @@
 #include <inttypes.h>
 
 #include "client/decode/decode.h"
-#include "client/symbols/symbols.h"
 
 #define SHOWN 16
 /* Far more trace than that many functions take, unless one of them loops for long. */
 #define TAIL_SIZE MIB
 
 struct visit {
-	struct location where; /* at which it was entered; no module stands for a gap */
-	enum flow how;
+	struct function *function; /* NULL for a gap */
+	const char *verb;
 };
 
 struct history {
-	struct symbols symbols;
 	struct visit visits[SHOWN];
 	size_t count;
-	struct location last;
-	enum flow last_flow;
+	const struct block *last; /* NULL after a gap */
 };
 
-static bool same_function(const struct location *a, const struct location *b)
+static void take(struct history *history, const struct step *step)
 {
-	return a->module == b->module && a->function == b->function;
-}
+	const struct block *last = history->last;
+	struct visit visit = { step->kind == STEP_RUN ? step->first->function : NULL, "in" };
 
-static bool take(void *context, const struct item *item)
-{
-	struct history *history = context;
-	struct location where = symbols_locate(&history->symbols, item->mapping, item->ip);
-
-	if (item->kind == ITEM_LOOP)
-		return true;
-	if (!history->count || !same_function(&where, &history->last) ||
-	    (history->last_flow == FLOW_CALL && where.function && !where.offset)) {
-		struct visit *previous = &history->visits[(history->count + SHOWN - 1) % SHOWN];
-
-		/* A stub without a name that only jumps on, as in the PLT, is part of the call. */
-		if (history->count && history->last_flow == FLOW_JUMP &&
-		    previous->how == FLOW_CALL && !previous->where.function && where.module)
-			previous->where = where;
-		else
-			history->visits[history->count++ % SHOWN] =
-				(struct visit){ where, history->last_flow };
-	}
-	history->last = where;
-	history->last_flow = item->flow;
-	return true;
+	if (step->kind != STEP_RUN && step->kind != STEP_GAP)
+		return;
+	history->last = step->last;
+	if (last && visit.function == last->function && !block_calls(last))
+		return;
+	if (last && last->kind != INSN_PLAIN && last->kind != INSN_KERNEL_ENTRY)
+		visit.verb = block_calls(last)           ? "call"
+		             : last->kind == INSN_RETURN ? "back in"
+		                                         : "jump to";
+	if (last && visit.function && last->function->role == ROLE_STUB)
+		history->visits[(history->count - 1) % SHOWN].function = visit.function;
+	else
+		history->visits[history->count++ % SHOWN] = visit;
 }
 
 static void add_visits(const struct history *history, struct buf *out)
 {
-	static const char *const verbs[] = { [FLOW_OTHER] = "in",
-		                             [FLOW_CALL] = "call",
-		                             [FLOW_RETURN] = "back in",
-		                             [FLOW_JUMP] = "jump to" };
-
 	for (size_t i = history->count - min_u64(history->count, SHOWN); i < history->count; i++) {
 		const struct visit *visit = &history->visits[i % SHOWN];
 
-		buf_printf(out, "  %7s  ", visit->where.module ? verbs[visit->how] : "");
-		if (visit->where.function)
-			buf_printf(out, "%s (%s)", visit->where.function, visit->where.module);
-		else if (visit->where.module)
-			location_format(&visit->where, out);
+		if (visit->function)
+			buf_printf(out, "  %7s  %s (%s)\n", visit->verb,
+			           function_name(visit->function), visit->function->binary->name);
 		else
-			buf_add_string(out, "[a gap in the trace]");
-		buf_add_byte(out, '\n');
+			buf_add_string(out, "           [a gap in the trace]\n");
 	}
 }
 
-static void add_ending(struct history *history, struct image *image, const struct stream *thread,
-                       struct buf *out)
+static void add_ending(const struct block *last, struct code *code, uint64_t pc, struct buf *out)
 {
-	static const char *const verbs[] = { [FLOW_OTHER] = "ran on",
-		                             [FLOW_CALL] = "made a call",
-		                             [FLOW_RETURN] = "returned",
-		                             [FLOW_JUMP] = "jumped" };
-	const struct mapping *mapping = image_find(image, thread->pc);
-	struct location end = symbols_locate(&history->symbols, mapping, thread->pc);
+	struct place place = code_locate(code, pc, TSC_MASK);
 
-	if (!thread->has_pc)
-		return;
-	if (mapping || !history->last.module) {
+	if (place.mapped || !last) {
 		buf_add_string(out, "It ended at ");
-		location_format(&end, out);
+		place_format(&place, out);
 		buf_add_string(out, ".\n");
 		return;
 	}
+	place = block_place(last, block_last_ip(last));
 	buf_add_string(out, "Then ");
-	location_format(&history->last, out);
+	place_format(&place, out);
 	buf_printf(out, " %s to 0x%" PRIx64 ", where there is no code.\n",
-	           verbs[history->last_flow], thread->pc);
+	           block_calls(last)           ? "made a call"
+	           : last->kind == INSN_RETURN ? "returned"
+	           : last->kind == INSN_PLAIN  ? "ran on"
+	                                       : "jumped",
+	           pc);
 }
 
 int last_functions_describe(const struct bundle *bundle, const struct process *process,
@@ -101,9 +78,12 @@ int last_functions_describe(const struct bundle *bundle, const struct process *p
 {
 	const struct segment *segment = VEC_LAST(&process->segments);
 	pid_t tid = process->signalled_tid ? process->signalled_tid : process->pid;
+	struct decode_options options = { .detail = BY_FUNCTION, .tail = TAIL_SIZE };
 	const struct stream *thread = NULL;
 	struct history history = { 0 };
-	struct image image;
+	struct decoder *decoder;
+	struct symbols symbols;
+	struct code code;
 	int status;
 
 	VEC_FOREACH(candidate, &segment->threads)
@@ -111,17 +91,21 @@ int last_functions_describe(const struct bundle *bundle, const struct process *p
 			thread = candidate;
 	if (!thread)
 		return 0;
-	image_init(&image, segment);
-	symbols_init(&history.symbols, segment);
-	status = decode_thread(bundle, &image, thread, TAIL_SIZE,
-	                       (struct consumer){ take, &history }, error);
+	symbols_init(&symbols, bundle, NULL);
+	code_init(&code, &symbols, process, segment);
+	decoder = decoder_open(&code, thread, &options, error);
+	status = decoder ? 0 : error_status(error);
+	for (const struct step *step; decoder && (step = decoder_next(decoder));)
+		take(&history, step);
+	decoder_close(decoder);
 	if (history.count) {
 		buf_printf(out, "The last functions that thread %d went through, oldest first:\n",
 		           thread->tid);
 		add_visits(&history, out);
 	}
-	add_ending(&history, &image, thread, out);
-	symbols_free(&history.symbols);
-	image_free(&image);
+	if (thread->has_pc)
+		add_ending(history.last, &code, thread->pc, out);
+	code_free(&code);
+	symbols_free(&symbols);
 	return status;
 }

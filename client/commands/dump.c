@@ -1,214 +1,132 @@
-/* ptscope dump: every instruction in a bundle. */
+/* ptscope dump: a bundle's history. */
 #include <errno.h>
-#include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "client/commands/commands.h"
-#include "client/decode/decode.h"
-#include "client/symbols/symbols.h"
-#include "packets/json.h"
-#include "support/log.h"
-#include "support/text.h"
+#include "client/commands/reader.h"
+#include "client/history/history.h"
 
-#define OUTPUT_CHUNK (64 * KIB)
+#define DEFAULT_CHAIN 32
 
-static const char usage[] = "Usage: ptscope dump [OPTIONS] BUNDLE\n"
-			    "Print the instructions that each thread ran, oldest first.\n"
-			    "\n"
-			    "  --thread=TID     only this thread\n"
-			    "  --json           one JSON record on each line\n"
-			    "\n"
-			    "Example:\n"
-			    "  ptscope dump ptscope-app-4242 | tail -n 50\n";
+static const char usage[] =
+	"Usage: ptscope dump [OPTIONS] BUNDLE\n"
+	"Print what each thread ran, oldest first, with its time, CPU, command, pid and tid.\n"
+	"\n"
+	"  --show=WHAT          instructions (the default), branches or calls\n"
+	"  --disassemble        add each instruction's text\n"
+	"  --source             add files, lines and inlined functions\n"
+	"  --chain[=DEPTH]      add the callers, up to 32 unless told\n"
+	"  --time=CLOCK         relative (the default) or wall\n"
+	"  --interleave         order all threads by time, instead of one after another\n"
+	"  --json               one JSON record on each line\n"
+	"\n"
+	"  --function=PATTERN   only in these functions; * and ? match as in a shell\n"
+	"  --module=PATTERN     only in these modules\n"
+	"  --from=TIME          only from this relative time on, such as 1.5 or 20ms\n"
+	"  --to=TIME            only up to this one\n"
+	"  --cpu=N              only on this CPU\n"
+	"  --last=N             only the last N records of each thread\n" READER_USAGE "\n"
+	"Examples:\n"
+	"  ptscope dump --last=50 --disassemble --source ptscope-app-4242\n"
+	"  ptscope dump --show=calls --function='parse_*' ptscope-app-4242\n";
 
-struct dump {
-	bool as_json;
-	pid_t only_thread;
-	bool found_thread;
-	struct buf out;
-	bool write_failed;
-	struct symbols symbols;
-	pid_t pid;
-	pid_t tid;
-};
-
-static struct json_object *begin_record(const struct dump *dump, const char *type)
+static int set_option(void *context, int option, const char *value, struct error *error)
 {
-	struct json_object *json = json_object_new_object();
-
-	json_set_text(json, "type", type);
-	json_set_number(json, "pid", (uint64_t)dump->pid);
-	json_set_number(json, "tid", (uint64_t)dump->tid);
-	return json;
-}
-
-static void end_record(struct dump *dump, struct json_object *json)
-{
-	json_format(&dump->out, json, false);
-	json_object_put(json);
-}
-
-static void add_item_as_json(struct dump *dump, const struct item *item,
-                             const struct location *where)
-{
-	static const char *const types[] = {
-		[ITEM_INSTRUCTION] = "instruction", [ITEM_GAP] = "gap", [ITEM_LOOP] = "loop"
-	};
-	struct json_object *json = begin_record(dump, types[item->kind]);
-
-	if (item->kind == ITEM_GAP)
-		json_set_text(json, "reason", item->reason);
-	else
-		json_set_address(json, "address", item->ip);
-	if (where->module) {
-		json_set_text(json, "module", where->module);
-		if (where->function)
-			json_set_text(json, "function", where->function);
-		json_set_number(json, "offset", where->offset);
-	}
-	end_record(dump, json);
-}
-
-static void add_item_as_text(struct buf *out, const struct item *item, const struct location *where)
-{
-	if (item->kind == ITEM_INSTRUCTION) {
-		buf_printf(out, "  0x%012" PRIx64 "  ", item->ip);
-		location_format(where, out);
-	} else if (item->kind == ITEM_GAP) {
-		buf_add_string(out, "  [gap: ");
-		buf_add_printable(out, item->reason);
-		buf_add_byte(out, ']');
-	} else {
-		buf_add_string(out, "  [the loop at ");
-		location_format(where, out);
-		buf_add_string(
-			out,
-			" has no conditional or indirect branch, so its turns are not counted]");
-	}
-}
-
-static bool take_item(void *context, const struct item *item)
-{
-	struct dump *dump = context;
-	struct location where = symbols_locate(&dump->symbols, item->mapping, item->ip);
-
-	if (dump->as_json)
-		add_item_as_json(dump, item, &where);
-	else
-		add_item_as_text(&dump->out, item, &where);
-	buf_add_byte(&dump->out, '\n');
-	if (dump->out.size >= OUTPUT_CHUNK)
-		dump->write_failed = !write_output(&dump->out);
-	return !dump->write_failed;
-}
-
-static void add_heading(struct dump *dump, const struct bundle *bundle, const struct stream *thread)
-{
-	const char *engine = bundle->engine ? bundle->engine : "unknown";
-	struct json_object *json;
-
-	if (dump->as_json) {
-		json = begin_record(dump, "thread");
-		if (thread->name)
-			json_set_text(json, "name", thread->name);
-		json_set_text(json, "engine", engine);
-		json_set_flag(json, "wrapped", thread->wrapped);
-		end_record(dump, json);
-	} else {
-		buf_printf(&dump->out, "Thread %d", thread->tid);
-		if (thread->name) {
-			buf_add_string(&dump->out, " (");
-			buf_add_printable(&dump->out, thread->name);
-			buf_add_byte(&dump->out, ')');
-		}
-		buf_printf(&dump->out, " of process %d, ", dump->pid);
-		buf_add_printable(&dump->out, engine);
-		buf_add_string(&dump->out, " engine");
-		if (thread->wrapped)
-			buf_add_string(&dump->out, "\n  [older history was overwritten]");
-	}
-	buf_add_byte(&dump->out, '\n');
-}
-
-static int dump_segment(struct dump *dump, const struct bundle *bundle,
-                        const struct segment *segment, struct error *error)
-{
-	struct image image;
+	static const char *const kinds[] = { "instructions", "branches", "calls", NULL };
+	static const char *const clocks[] = { "relative", "wall", NULL };
+	struct history_options *options = context;
+	unsigned choice;
 	int status = 0;
 
-	image_init(&image, segment);
-	symbols_init(&dump->symbols, segment);
-	VEC_FOREACH(thread, &segment->threads) {
-		if (status < 0 || dump->write_failed ||
-		    (dump->only_thread && thread->tid != dump->only_thread))
-			continue;
-		dump->found_thread = true;
-		dump->tid = thread->tid;
-		add_heading(dump, bundle, thread);
-		status = decode_thread(bundle, &image, thread, SIZE_MAX,
-		                       (struct consumer){ take_item, dump }, error);
+	options->disassemble |= option == 'd';
+	options->source |= option == 'l';
+	options->interleave |= option == 'i';
+	options->as_json |= option == 'j';
+	options->has_window |= option == 'a' || option == 'z';
+	options->has_cpu |= option == 'u';
+	switch (option) {
+	case 's':
+		status = option_choice("show", value, kinds, &choice, error);
+		options->show = choice;
+		break;
+	case 't':
+		status = option_choice("time", value, clocks, &choice, error);
+		options->wall_clock = choice;
+		break;
+	case 'c':
+		options->chain = DEFAULT_CHAIN;
+		return value ? option_number("chain", value, 1, INT_MAX, &options->chain, error)
+		             : 0;
+	case 'f':
+		options->function = value;
+		break;
+	case 'm':
+		options->module = value;
+		break;
+	case 'a':
+		return option_duration("from", value, &options->from_ns, error);
+	case 'z':
+		return option_duration("to", value, &options->to_ns, error);
+	case 'u':
+		return option_number("cpu", value, 0, INT_MAX, &options->cpu, error);
+	case 'n':
+		return option_number("last", value, 1, INT64_MAX, &options->last, error);
+	default:
+		break;
 	}
-	/* The gaps are in the output, but a script must not take that for the whole story. */
-	for (size_t i = 0; i < segment->modules.count && status == 0; i++)
-		if (image.modules[i].problem && segment->modules.items[i].file)
-			status = fail(error, EBADMSG, "the bundle is damaged: %s",
-			              image.modules[i].problem);
-	symbols_free(&dump->symbols);
-	image_free(&image);
 	return status;
 }
 
-static int dump_bundle(struct dump *dump, const struct bundle *bundle)
+static int check(void *context, struct error *error)
 {
-	struct error error;
-	int status = 0;
+	const struct history_options *options = context;
 
-	VEC_FOREACH(process, &bundle->processes) {
-		dump->pid = process->pid;
-		VEC_FOREACH(segment, &process->segments)
-			if (dump_segment(dump, bundle, segment, &error) < 0)
-				status = error_status(&error);
-	}
-	if (dump->only_thread && !dump->found_thread)
-		status = fail(&error, ENOENT,
-		              "the bundle has no thread %d; 'ptscope info' lists them",
-		              dump->only_thread);
-	dump->write_failed = dump->write_failed || !write_output(&dump->out);
-	if (status < 0)
-		log_message("%s", error.text);
-	return status < 0 || dump->write_failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (options->from_ns > options->to_ns)
+		return fail(error, EINVAL, "--from is later than --to");
+	if (options->disassemble && options->show == SHOW_CALLS)
+		return fail(error, EINVAL, "--disassemble needs --show=instructions or branches");
+	return 0;
+}
+
+static int run(void *context, const struct read_options *shared, char **paths, struct error *error)
+{
+	struct read_options options = *shared;
+	struct reading reading;
+	struct stat output;
+	int status;
+
+	/* On a terminal or in a pager, the lines themselves show that it is working. */
+	options.quiet = fstat(STDOUT_FILENO, &output) < 0 || !S_ISREG(output.st_mode);
+	status = reading_open(&reading, paths[0], &options, error);
+	if (status == 0)
+		status = history_write(&reading, context, STDOUT_FILENO, error);
+	reading_close(&reading);
+	return status;
 }
 
 int command_dump(int count, char **arguments)
 {
 	static const struct option options[] = {
-		{ "thread", required_argument, NULL, 't' },
+		{ "show", required_argument, NULL, 's' },
+		{ "disassemble", no_argument, NULL, 'd' },
+		{ "source", no_argument, NULL, 'l' },
+		{ "chain", optional_argument, NULL, 'c' },
+		{ "time", required_argument, NULL, 't' },
+		{ "interleave", no_argument, NULL, 'i' },
 		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
+		{ "function", required_argument, NULL, 'f' },
+		{ "module", required_argument, NULL, 'm' },
+		{ "from", required_argument, NULL, 'a' },
+		{ "to", required_argument, NULL, 'z' },
+		{ "cpu", required_argument, NULL, 'u' },
+		{ "last", required_argument, NULL, 'n' },
+		READER_OPTIONS,
 		{ 0 },
 	};
-	struct dump dump = { 0 };
-	struct bundle bundle;
-	uint64_t tid = 0;
-	int status;
+	static const struct reader_command command = { usage,      ":h",  options, false,
+		                                       set_option, check, run };
 
-	for (int option; (option = next_option(count, arguments, ":h", options)) >= 0;) {
-		if (option == '?')
-			return EXIT_USAGE;
-		if (option == 'h')
-			return fputs(usage, stdout) < 0;
-		if (option == 't' && (parse_decimal(optarg, INT_MAX, &tid) < 0 || !tid)) {
-			usage_error(arguments[0], "--thread takes a thread's id");
-			return EXIT_USAGE;
-		}
-		dump.as_json |= option == 'j';
-	}
-	dump.only_thread = (pid_t)tid;
-	status = open_bundle_argument(count, arguments, &bundle);
-	if (status == 0)
-		status = dump_bundle(&dump, &bundle);
-	buf_free(&dump.out);
-	bundle_close(&bundle);
-	return status;
+	return run_reader(&command, &(struct history_options){ .to_ns = UINT64_MAX }, count,
+	                  arguments);
 }

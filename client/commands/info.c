@@ -39,14 +39,13 @@ static int add_stream(struct report *report, const struct stream *stream, struct
 {
 	struct buf *text = &report->text;
 	struct pieces pieces;
-	size_t gaps = 0;
+	size_t gaps;
 
 	if (pieces_load(&pieces, stream, &report->error) < 0) {
 		pieces_free(&pieces);
 		return error_status(&report->error);
 	}
-	for (size_t i = 0; i < pieces_event_count(&pieces); i++)
-		gaps += pieces_event(&pieces, i).kind == SIDE_GAP;
+	gaps = pieces.gap_count;
 	json_set_number(json, stream->cpu < 0 ? "tid" : "cpu",
 	                (uint64_t)(stream->cpu < 0 ? stream->tid : stream->cpu));
 	json_set_number(json, "traceBytes", pieces.trace.size);

@@ -151,7 +151,6 @@ bool cpu_reader_copy(struct cpu_reader *reader, struct image *image,
 	struct cycle_check cycle = { 0 };
 	struct insn insn;
 
-	image_set_time(image, reader->run_tsc);
 	for (uint64_t ip = reader->run_ip, next;; ip = next) {
 		const struct pt_event *event = peek_event(reader);
 
@@ -171,7 +170,7 @@ bool cpu_reader_copy(struct cpu_reader *reader, struct image *image,
 		if (event ? event->type == ptev_overflow
 		          : reader->status < 0 || reader->status & pts_eos)
 			return !event && (reader->status >= 0 || reader->status == -pte_eos);
-		if (!image_decode(image, ip, &insn))
+		if (!image_decode(image, ip, reader->run_tsc, &insn))
 			return false;
 		if (insn_is_static(&insn)) {
 			next = insn_static_next(&insn);

@@ -1,165 +1,199 @@
 #include "client/decode/decode.h"
 
-#include <errno.h>
 #include <inttypes.h>
+#include <sched.h>
 
-#include "client/decode/pieces.h"
+#include "client/decode/walker.h"
 #include "trace/packet.h"
 
-/* Longer loops without any conditional branch go unremarked. */
-#define LONGEST_LOOP 1000
+/* Small enough that a stretch's steps stay in the cache. */
+#define STRETCH_BY_BLOCK (8 * KIB)
+#define STRETCH_BY_FUNCTION (32 * KIB)
+#define SLOTS_FOR_EACH_JOB 3
+#define RELEASE_PERIOD MIB
 
-struct decoding {
-	struct pt_insn_decoder *decoder;
-	struct image *image;
-	struct consumer consumer;
-	bool ended; /* by the consumer */
-	bool in_gap;
-	struct cycle_check cycle;
-	uint64_t last_noted_loop;
+struct slot {
+	struct walker *walker;
+	struct stretch stretch;
+	bool ready;
 };
 
-static int read_code(uint8_t *out, size_t size, UNUSED const struct pt_asid *space, uint64_t ip,
-                     void *image)
-{
-	size_t got = image_read(image, ip, out, size);
+/* Stretches are numbered in order, and take the slots in turn. */
+struct decoder {
+	const struct step *next; /* among those of the current stretch */
+	const struct step *end;
+	struct step current;
+	bool in_gap;
+	const struct block *last_loop;
+	VEC(struct step) opening;
 
-	return got ? (int)got : -pte_nomap;
+	struct code *code;
+	struct decode_options options;
+	struct pieces pieces;
+	size_t piece; /* where the next stretch begins */
+	size_t offset;
+	size_t stop;
+	size_t released;
+
+	struct slot *slots;
+	size_t slot_count;
+	bool reading; /* the stretch numbered @consumed */
+	VEC(pthread_t) workers;
+	pthread_mutex_t lock; /* for what follows, and the slots' ready flags */
+	pthread_cond_t has_work;
+	pthread_cond_t has_result;
+	size_t consumed;
+	size_t started;
+	size_t planned;
+	bool closing;
+};
+
+/* Decode the oldest stretch that nobody has started. The lock is held before and after. */
+static void do_job(struct decoder *decoder)
+{
+	struct slot *slot = &decoder->slots[decoder->started++ % decoder->slot_count];
+
+	pthread_mutex_unlock(&decoder->lock);
+	if (!slot->walker)
+		slot->walker = walker_new(decoder->code, &decoder->pieces, decoder->options.detail);
+	walker_begin(slot->walker, slot->stretch);
+	walker_continue(slot->walker);
+	pthread_mutex_lock(&decoder->lock);
+	slot->ready = true;
+	pthread_cond_signal(&decoder->has_result);
 }
 
-static void give(struct decoding *run, const struct item *item)
+static void *work(void *context)
 {
-	run->in_gap = item->kind == ITEM_GAP;
-	run->ended = run->ended || !run->consumer.take(run->consumer.context, item);
-}
+	struct decoder *decoder = context;
 
-static void give_gap(struct decoding *run, const char *reason)
-{
-	give(run, &(struct item){ .kind = ITEM_GAP, .reason = reason });
-}
-
-/* An asynchronous event says where the thread was, but not for the how-manieth time. */
-static void note_if_in_loop(struct decoding *run, uint64_t start)
-{
-	uint64_t ip = start;
-	struct insn insn;
-
-	if (run->last_noted_loop == start)
-		return;
-	for (int i = 0; i < LONGEST_LOOP; i++) {
-		if (!image_decode(run->image, ip, &insn) || !insn_is_static(&insn))
-			return;
-		ip = insn_static_next(&insn);
-		if (ip != start)
-			continue;
-		run->last_noted_loop = start;
-		give(run, &(struct item){ .kind = ITEM_LOOP,
-		                          .ip = start,
-		                          .mapping = image_find(run->image, start) });
-		return;
+	pthread_mutex_lock(&decoder->lock);
+	while (!decoder->closing) {
+		if (decoder->started < decoder->planned)
+			do_job(decoder);
+		else
+			pthread_cond_wait(&decoder->has_work, &decoder->lock);
 	}
+	pthread_mutex_unlock(&decoder->lock);
+	return NULL;
 }
 
-static int take_events(struct decoding *run, int status)
+/* Where code changes, a walker can only start at a PSB that says which version applies. */
+static size_t find_cut(const struct decoder *decoder, size_t from, size_t end)
 {
-	while (status >= 0 && status & pts_event_pending) {
-		struct pt_event event;
+	const uint8_t *trace = decoder->pieces.trace.data;
+	size_t cut = pt_find_psb(trace, end, from);
 
-		status = pt_insn_event(run->decoder, &event, sizeof(event));
-		if (status < 0)
-			break;
-		run->cycle = (struct cycle_check){ 0 };
-		if (event.has_tsc && (event.type == ptev_enabled || event.status_update))
-			image_set_time(run->image, event.tsc);
-		if (event.type == ptev_overflow && !run->in_gap)
-			give_gap(run, "what ran here was lost, or could not be followed");
-		else if (event.type == ptev_async_disabled)
-			note_if_in_loop(run, event.variant.async_disabled.at);
-		else if (event.type == ptev_async_branch)
-			note_if_in_loop(run, event.variant.async_branch.from);
-	}
-	return status;
+	while (cut < end && decoder->code->image.layout.changes && !pt_psb_time(trace, end, cut))
+		cut = pt_find_psb(trace, end, cut + sizeof(pt_psb));
+	return cut;
 }
 
-static enum flow flow_of(enum pt_insn_class class)
+static bool plan(struct decoder *decoder, struct stretch *stretch)
 {
-	if (class == ptic_call)
-		return FLOW_CALL;
-	if (class == ptic_return)
-		return FLOW_RETURN;
-	return class == ptic_jump || class == ptic_cond_jump ? FLOW_JUMP : FLOW_OTHER;
-}
+	const struct piece *piece;
 
-/* A damaged trace can lead libipt into a loop that it would follow for ever. */
-static bool is_stuck(struct decoding *run, const struct pt_insn *found)
-{
-	struct insn insn;
-
-	if (found->iclass == ptic_other)
+	if (decoder->piece == decoder->pieces.list.count || decoder->offset > decoder->stop)
 		return false;
-	if ((found->iclass == ptic_jump || found->iclass == ptic_call) &&
-	    insn_decode(found->raw, found->size, found->ip, &insn) == 0 && insn_is_static(&insn))
-		return cycle_detected(&run->cycle, found->ip);
-	run->cycle = (struct cycle_check){ 0 };
-	return false;
+	piece = &decoder->pieces.list.items[decoder->piece];
+	stretch->piece = piece;
+	stretch->start = pt_find_psb(decoder->pieces.trace.data, piece->end, decoder->offset);
+	stretch->end =
+		find_cut(decoder, stretch->start + decoder->options.stretch_size, piece->end);
+	decoder->offset = stretch->end;
+	decoder->piece += stretch->end == piece->end;
+	return true;
 }
 
-/* Returns the error that ended it, and where that was. */
-static int decode_until_error(struct decoding *run, int status, uint64_t *ip)
+static void finish_stretch(struct decoder *decoder, const struct stretch *stretch)
 {
-	while (!run->ended) {
-		struct pt_insn insn = { .iclass = ptic_error };
+	const struct pieces *pieces = &decoder->pieces;
 
-		status = take_events(run, status);
-		if (status < 0 || status & pts_eos)
-			return status < 0 ? status : -pte_eos;
-		status = pt_insn_next(run->decoder, &insn, sizeof(insn));
-		*ip = insn.ip;
-		if (insn.iclass == ptic_error)
-			return status;
-		if (is_stuck(run, &insn))
-			return -pte_bad_query;
-		give(run, &(struct item){ .ip = insn.ip,
-		                          .mapping = image_find(run->image, insn.ip),
-		                          .flow = flow_of(insn.iclass) });
-		run->last_noted_loop = 0;
-	}
-	return -pte_eos;
-}
-
-static void report_error(struct decoding *run, int status, uint64_t ip, size_t offset)
-{
-	struct buf reason = { 0 };
-
-	if (status == -pte_nomap)
-		image_explain(run->image, ip, &reason);
-	else
-		buf_printf(&reason, "%s at byte %zu of the trace", pt_errstr(pt_errcode(status)),
-		           offset);
-	give_gap(run, buf_string(&reason));
-	buf_free(&reason);
-}
-
-static void decode_piece(struct decoding *run, const struct pt_config *config, size_t base)
-{
-	size_t size = (size_t)(config->end - config->begin);
-	size_t psb = pt_find_psb(config->begin, size, 0);
-
-	run->decoder = psb < size ? pt_insn_alloc_decoder(config) : NULL;
-	if (!run->decoder)
+	if (decoder->options.progress)
+		progress_add(decoder->options.progress, stretch->end - stretch->start);
+	if (stretch->end - decoder->released < RELEASE_PERIOD)
 		return;
-	pt_image_set_callback(pt_insn_get_image(run->decoder), read_code, run->image);
-	while (psb < size) {
-		uint64_t ip = 0, offset = psb;
-		int status = decode_until_error(run, pt_insn_sync_set(run->decoder, psb), &ip);
+	blob_release(&pieces->trace, decoder->released, stretch->end);
+	blob_release(&pieces->side, 0, SIZE_MAX);
+	decoder->released = stretch->end;
+}
 
-		if (status == -pte_eos)
-			break;
-		pt_insn_get_offset(run->decoder, &offset);
-		report_error(run, status, ip, base + offset);
-		psb = pt_find_psb(config->begin, size, max_u64(offset, psb + sizeof(pt_psb)));
+/* The walker that has the next steps, or NULL. */
+static struct walker *next_batch(struct decoder *decoder)
+{
+	struct slot *slot = &decoder->slots[decoder->consumed % decoder->slot_count];
+
+	if (decoder->reading && !slot->walker->finished) {
+		walker_continue(slot->walker);
+		return slot->walker;
 	}
-	pt_insn_free_decoder(run->decoder);
+	if (decoder->reading)
+		finish_stretch(decoder, &slot->stretch);
+	pthread_mutex_lock(&decoder->lock);
+	slot->ready = false;
+	decoder->consumed += decoder->reading;
+	while (decoder->planned < decoder->consumed + decoder->slot_count &&
+	       plan(decoder, &decoder->slots[decoder->planned % decoder->slot_count].stretch)) {
+		decoder->planned++;
+		pthread_cond_signal(&decoder->has_work);
+	}
+	slot = &decoder->slots[decoder->consumed % decoder->slot_count];
+	decoder->reading = decoder->consumed < decoder->planned;
+	while (decoder->reading && !slot->ready) {
+		if (decoder->started < decoder->planned)
+			do_job(decoder);
+		else
+			pthread_cond_wait(&decoder->has_result, &decoder->lock);
+	}
+	pthread_mutex_unlock(&decoder->lock);
+	return decoder->reading ? slot->walker : NULL;
+}
+
+/* Gaps with no instruction between them are one gap, and likewise for a loop. */
+static bool is_repeat(struct decoder *decoder, const struct step *step)
+{
+	bool repeat = false;
+
+	if (step->kind == STEP_GAP) {
+		repeat = decoder->in_gap;
+		decoder->in_gap = true;
+	} else if (step->kind == STEP_LOOP) {
+		repeat = decoder->last_loop == step->first;
+		decoder->last_loop = step->first;
+	}
+	return repeat;
+}
+
+const struct step *decoder_next(struct decoder *decoder)
+{
+	const struct step *step;
+	uint64_t tsc;
+
+	do {
+		while (decoder->next == decoder->end) {
+			const struct walker *walker = next_batch(decoder);
+
+			if (!walker)
+				return NULL;
+			if (walker->steps.count) {
+				decoder->next = walker->steps.items;
+				decoder->end = decoder->next + walker->steps.count;
+			}
+		}
+		step = decoder->next++;
+	} while (step->kind != STEP_RUN && is_repeat(decoder, step));
+	if (step->kind == STEP_RUN) {
+		decoder->in_gap = false;
+		decoder->last_loop = NULL;
+	}
+	tsc = decoder->current.tsc;
+	if (step->tsc >= tsc) {
+		decoder->current.tsc = step->tsc;
+		return step;
+	}
+	decoder->current = *step;
+	decoder->current.tsc = tsc;
+	return &decoder->current;
 }
 
 static bool has_content(const uint8_t *bytes, size_t size)
@@ -170,32 +204,135 @@ static bool has_content(const uint8_t *bytes, size_t size)
 	return false;
 }
 
-int decode_thread(const struct bundle *bundle, struct image *image, const struct stream *thread,
-                  size_t limit, struct consumer consumer, struct error *error)
+/* What is known before the first PSB that is decoded. */
+static void add_opening(struct decoder *decoder, const struct stream *thread)
 {
-	struct decoding run = { .image = image, .consumer = consumer };
-	struct pieces pieces;
-	int status = pieces_load(&pieces, thread, error);
-	size_t first = pieces.trace.size - min_u64(limit, pieces.trace.size);
+	const struct pieces *pieces = &decoder->pieces;
+	size_t start = pt_find_psb(pieces->trace.data, pieces->trace.size, decoder->offset);
+	struct step step = { .kind = STEP_GAP,
+		             .loss = thread->failure ? LOSS_FAILURE : LOSS_NO_START,
+		             .tsc = pt_psb_time(pieces->trace.data, pieces->trace.size, start) };
 
-	image_set_time(image, 0);
-	if (thread->failure)
-		give_gap(&run, thread->failure);
-	else if (status == 0 && !first && !thread->wrapped && bundle->format &&
-	         has_content(pieces.trace.data,
-	                     pt_find_psb(pieces.trace.data, pieces.trace.size, 0)))
-		give_gap(&run, "the trace does not start with a synchronization point");
-	VEC_FOREACH(piece, &pieces.list) {
-		struct pt_config config;
-
-		if (piece->end < first)
-			continue;
-		piece->start = max_u64(piece->start, first);
-		config = pieces_config(&pieces, piece, bundle);
-		decode_piece(&run, &config, piece->start);
-		if (piece->lost_until)
-			give_gap(&run, "the hardware's trace was cut off");
+	decoder->current.tsc = step.tsc;
+	if (!decoder->offset &&
+	    (thread->failure || (!thread->wrapped && decoder->code->symbols->bundle->format &&
+	                         has_content(pieces->trace.data, start))))
+		VEC_PUSH(&decoder->opening, step);
+	for (size_t i = pieces_events_until(pieces, start); i--;)
+		if (pieces_event(pieces, i).kind == SIDE_CPU) {
+			VEC_PUSH(&decoder->opening,
+			         (struct step){ .kind = STEP_CPU,
+			                        .value = pieces_event(pieces, i).value });
+			break;
+		}
+	if (decoder->opening.count) {
+		decoder->next = decoder->opening.items;
+		decoder->end = decoder->next + decoder->opening.count;
 	}
-	pieces_free(&pieces);
-	return status;
+}
+
+static void start_workers(struct decoder *decoder)
+{
+	size_t size = min_u64(decoder->stop, decoder->pieces.trace.size) - decoder->offset;
+	size_t jobs = decoder->options.jobs;
+	pthread_t worker;
+	cpu_set_t cpus;
+
+	if (!jobs)
+		jobs = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? (size_t)CPU_COUNT(&cpus)
+		                                                      : 1;
+	jobs = min_u64(min_u64(jobs, MOST_JOBS), size / decoder->options.stretch_size / 2);
+	decoder->slot_count = jobs > 1 ? SLOTS_FOR_EACH_JOB * jobs : 1;
+	decoder->slots = xcalloc(decoder->slot_count, sizeof(*decoder->slots));
+	/* The caller's thread takes a job whenever it would have to wait. */
+	while (decoder->workers.count + 1 < jobs &&
+	       pthread_create(&worker, NULL, work, decoder) == 0)
+		VEC_PUSH(&decoder->workers, worker);
+}
+
+struct decoder *decoder_open(struct code *code, const struct stream *thread,
+                             const struct decode_options *options, struct error *error)
+{
+	struct decoder *decoder = xcalloc(1, sizeof(*decoder));
+	const struct pieces *pieces = &decoder->pieces;
+
+	*decoder = (struct decoder){ .code = code,
+		                     .options = *options,
+		                     .lock = PTHREAD_MUTEX_INITIALIZER,
+		                     .has_work = PTHREAD_COND_INITIALIZER,
+		                     .has_result = PTHREAD_COND_INITIALIZER };
+	if (pieces_load(&decoder->pieces, thread, error) < 0) {
+		decoder_close(decoder);
+		return NULL;
+	}
+	if (!options->stretch_size)
+		decoder->options.stretch_size =
+			options->detail == BY_BLOCK ? STRETCH_BY_BLOCK : STRETCH_BY_FUNCTION;
+	if (options->tail && options->tail < pieces->trace.size)
+		decoder->released = decoder->offset = pieces->trace.size - options->tail;
+	decoder->stop = options->head ? decoder->offset + options->head : SIZE_MAX;
+	while (pieces->list.items[decoder->piece].end < decoder->offset)
+		decoder->piece++;
+	add_opening(decoder, thread);
+	start_workers(decoder);
+	return decoder;
+}
+
+void decoder_close(struct decoder *decoder)
+{
+	if (!decoder)
+		return;
+	pthread_mutex_lock(&decoder->lock);
+	decoder->closing = true;
+	pthread_cond_broadcast(&decoder->has_work);
+	pthread_mutex_unlock(&decoder->lock);
+	VEC_FOREACH(worker, &decoder->workers)
+		pthread_join(*worker, NULL);
+	for (size_t i = 0; i < decoder->slot_count; i++)
+		if (decoder->slots[i].walker)
+			walker_free(decoder->slots[i].walker);
+	free(decoder->slots);
+	VEC_FREE(&decoder->workers);
+	VEC_FREE(&decoder->opening);
+	pieces_free(&decoder->pieces);
+	free(decoder);
+}
+
+size_t decoder_size(const struct decoder *decoder)
+{
+	return decoder->pieces.trace.size;
+}
+
+void gap_describe(const struct step *step, struct code *code, const struct stream *thread,
+                  struct buf *out)
+{
+	static const char *const reasons[] = {
+		[LOSS_OVERFLOW] = "what ran here was lost, or could not be followed",
+		[LOSS_CUT_OFF] = "the trace was cut off",
+		[LOSS_MISMATCH] = "the trace does not match the code",
+		[LOSS_BAD_PACKET] = "the trace is damaged",
+		[LOSS_UNKNOWN_RETURN] = "a return to a call that fell in an earlier gap",
+		[LOSS_NO_START] = "the trace does not start with a synchronization point",
+	};
+
+	if (step->loss == LOSS_NO_CODE)
+		code_explain(code, step->first, out);
+	else
+		buf_add_string(out,
+		               step->loss == LOSS_FAILURE ? thread->failure : reasons[step->loss]);
+	if (step->loss == LOSS_MISMATCH || step->loss == LOSS_BAD_PACKET)
+		buf_printf(out, " near byte %" PRIu64, step->value);
+}
+
+uint64_t thread_first_tsc(const struct stream *thread)
+{
+	struct error ignored;
+	struct blob trace;
+	uint64_t tsc;
+
+	if (stream_load(thread, CHANNEL_PT, &trace, &ignored) < 0)
+		return 0;
+	tsc = pt_psb_time(trace.data, trace.size, pt_find_psb(trace.data, trace.size, 0));
+	blob_close(&trace);
+	return tsc;
 }

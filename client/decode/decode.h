@@ -1,37 +1,39 @@
-/* A thread's trace as the instructions that it ran, by way of libipt. */
+/* A thread's trace as a series of steps. Several cores decode it, each from a PSB of its own, and
+ * the steps come out in order and the same for any number of them. Memory does not grow with the
+ * trace. Damage inside it becomes gaps.
+ */
 #pragma once
 
-#include "client/decode/image.h"
+#include "client/decode/step.h"
+#include "client/pull/progress.h"
 
-enum item_kind {
-	ITEM_INSTRUCTION,
-	ITEM_GAP,  /* something ran here that the trace does not show */
-	ITEM_LOOP, /* the trace cannot say how often the code from @ip on went round */
+#define MOST_JOBS 256
+
+struct decode_options {
+	enum detail detail;
+	unsigned jobs;             /* 0 for one on each core */
+	size_t head;               /* if not 0, stop after about this many bytes */
+	size_t tail;               /* if not 0, start about this many bytes before the end */
+	size_t stretch_size;       /* how much a job takes at a time; 0 for the default */
+	struct progress *progress; /* or NULL */
 };
 
-enum flow {
-	FLOW_OTHER,
-	FLOW_CALL,
-	FLOW_RETURN,
-	FLOW_JUMP,
-};
+struct decoder;
 
-/* Valid during the call. */
-struct item {
-	enum item_kind kind;
-	uint64_t ip;
-	const struct mapping *mapping;
-	enum flow flow;
-	const char *reason; /* for a gap */
-};
+/* Returns NULL if the thread's files cannot be read. @code and @thread are borrowed. */
+struct decoder *decoder_open(struct code *code, const struct stream *thread,
+                             const struct decode_options *options, struct error *error);
+void decoder_close(struct decoder *decoder);
 
-struct consumer {
-	bool (*take)(void *context, const struct item *item); /* false ends the decoding */
-	void *context;
-};
+/* Valid until the next call; its blocks last as long as the code. NULL at the end. */
+const struct step *decoder_next(struct decoder *decoder);
 
-/* Decode about the last @limit bytes of @thread's trace. Damage inside it becomes gaps.
- * Returns 0, or a negative errno if its files cannot be read.
- */
-int decode_thread(const struct bundle *bundle, struct image *image, const struct stream *thread,
-                  size_t limit, struct consumer consumer, struct error *error);
+/* The size of the whole trace. */
+size_t decoder_size(const struct decoder *decoder);
+
+/* Append the reason for the gap @step, not yet made printable. */
+void gap_describe(const struct step *step, struct code *code, const struct stream *thread,
+                  struct buf *out);
+
+/* The time of the thread's first PSB; 0 if it has none, or cannot be read. */
+uint64_t thread_first_tsc(const struct stream *thread);

@@ -1,7 +1,10 @@
-/* The code of one segment as it stood at a given time. Modules are read as they are needed. */
+/* The code of one segment, by address and time. Modules are read as they are needed.
+ * A time is a TSC, and 0 stands for the beginning.
+ */
 #pragma once
 
 #include "client/bundle/bundle.h"
+#include "client/decode/layout.h"
 #include "trace/insn.h"
 
 struct image_module {
@@ -13,29 +16,20 @@ struct image_module {
 struct image {
 	const struct segment *segment;
 	struct image_module *modules;
-	uint64_t tsc; /* 0 stands for the beginning */
-	/* The last answer of image_find(), and the addresses for which it holds. */
-	const struct mapping *recent;
-	uint64_t recent_start;
-	uint64_t recent_end;
+	struct layout layout;
 };
 
 void image_init(struct image *image, const struct segment *segment);
 void image_free(struct image *image);
 
-void image_set_time(struct image *image, uint64_t tsc);
-
-/* NULL if nothing is mapped there. */
-const struct mapping *image_find(struct image *image, uint64_t address);
-
 /* Returns how many bytes there were. */
-size_t image_read(struct image *image, uint64_t address, uint8_t *out, size_t size);
+size_t image_read(struct image *image, uint64_t address, uint64_t tsc, uint8_t *out, size_t size);
 
 /* False if there is no valid instruction at @ip. */
-bool image_decode(struct image *image, uint64_t ip, struct insn *insn);
+bool image_decode(struct image *image, uint64_t ip, uint64_t tsc, struct insn *insn);
 
-/* Append why there is no code at @address. */
-void image_explain(struct image *image, uint64_t address, struct buf *out);
+/* Returns 0, or -EBADMSG if a module that was needed is not as the bundle describes it. */
+int image_check(const struct image *image, struct error *error);
 
 /* Notices a walk through the code that will go round for ever without using up any trace.
  * Zero it whenever a packet is consumed.

@@ -1,5 +1,7 @@
 #include "client/decode/pieces.h"
 
+#define EVENTS_AT_ONCE 65536
+
 size_t pieces_event_count(const struct pieces *pieces)
 {
 	return pieces->side.size / sizeof(struct side_event);
@@ -12,6 +14,12 @@ struct side_event pieces_event(const struct pieces *pieces, size_t index)
 	memcpy(&event, pieces->side.data + index * sizeof(event), sizeof(event));
 	event.offset -= min_u64(event.offset, pieces->first_offset);
 	return event;
+}
+
+size_t pieces_events_until(const struct pieces *pieces, size_t offset)
+{
+	return vec_rank(pieces->side.data, pieces_event_count(pieces), sizeof(struct side_event),
+	                offsetof(struct side_event, offset), pieces->first_offset + offset);
 }
 
 static int compare_ends(const void *a, const void *b)
@@ -28,6 +36,9 @@ int pieces_load(struct pieces *pieces, const struct stream *stream, struct error
 	for (size_t i = 0; i < pieces_event_count(pieces); i++) {
 		struct side_event event = pieces_event(pieces, i);
 
+		pieces->gap_count += event.kind == SIDE_GAP;
+		if (i % EVENTS_AT_ONCE == 0)
+			blob_release(&pieces->side, 0, i * sizeof(event));
 		if (event.kind == SIDE_GAP && event.value == GAP_TRUNCATED && event.offset)
 			VEC_PUSH(&pieces->list,
 			         (struct piece){ .end = min_u64(event.offset, pieces->trace.size),

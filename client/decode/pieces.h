@@ -15,6 +15,7 @@ struct pieces {
 	struct blob trace;
 	struct blob side;
 	uint64_t first_offset;
+	size_t gap_count; /* among the side events */
 	VEC(struct piece) list;
 };
 
@@ -26,6 +27,9 @@ size_t pieces_event_count(const struct pieces *pieces);
 
 /* With its offset counted from the start of the trace that we have. */
 struct side_event pieces_event(const struct pieces *pieces, size_t index);
+
+/* How many events lie at or before @offset. */
+size_t pieces_events_until(const struct pieces *pieces, size_t offset);
 
 /* What libipt needs to decode @piece. */
 struct pt_config pieces_config(const struct pieces *pieces, const struct piece *piece,

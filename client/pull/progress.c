@@ -45,8 +45,8 @@ void progress_add(struct progress *progress, uint64_t size)
 	if (progress->total)
 		snprintf(share, sizeof(share), " of %s (%.0f%%)", format_size(progress->total).text,
 		         100 * (double)progress->done / (double)progress->total);
-	fprintf(stderr, ERASE_LINE "ptscope: pulled %s%s, %s a second",
-	        format_size(progress->done).text, share,
+	fprintf(stderr, ERASE_LINE "ptscope: %s %s%s, %s a second",
+	        progress->verb ? progress->verb : "pulled", format_size(progress->done).text, share,
 	        format_size((uint64_t)((double)progress->done / seconds)).text);
 	progress->visible = true;
 }

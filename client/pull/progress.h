@@ -5,7 +5,8 @@
 
 /* Starts zeroed. */
 struct progress {
-	uint64_t total; /* 0 if it is not known */
+	const char *verb; /* in place of "pulled"; set it after progress_begin() */
+	uint64_t total;   /* 0 if it is not known */
 	uint64_t done;
 	uint64_t start_time;
 	uint64_t next_time; /* to draw */

@@ -2,7 +2,6 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
-#include <gelf.h>
 
 #include "support/file.h"
 
@@ -10,12 +9,19 @@
 
 bool elf_file_open(struct elf_file *file, const char *path)
 {
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	GElf_Phdr header;
 
-	*file = (struct elf_file){ .fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) };
+	*file = (struct elf_file){ 0 };
 	elf_version(EV_CURRENT);
-	if (file->fd >= 0)
-		file->elf = elf_begin(file->fd, ELF_C_READ_MMAP, NULL);
+	if (fd >= 0)
+		file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	/* Thousands can be open at once, so none keeps a descriptor. */
+	if (file->elf && (elf_kind(file->elf) != ELF_K_ELF || elf_cntl(file->elf, ELF_C_FDREAD))) {
+		elf_end(file->elf);
+		file->elf = NULL;
+	}
+	close_fd(&fd);
 	for (int i = 0; file->elf && gelf_getphdr(file->elf, i, &header); i++)
 		if (header.p_type == PT_LOAD)
 			VEC_PUSH(&file->loads,
@@ -28,7 +34,6 @@ void elf_file_close(struct elf_file *file)
 {
 	elf_end(file->elf);
 	file->elf = NULL;
-	close_fd(&file->fd);
 	VEC_FREE(&file->loads);
 }
 
@@ -49,6 +54,23 @@ bool elf_file_bias(const struct elf_file *file, uint64_t start, uint64_t offset,
 	if (best)
 		*bias = (start - offset) - (best->address - best->offset);
 	return best;
+}
+
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header)
+{
+	size_t names;
+
+	if (!file->elf || elf_getshdrstrndx(file->elf, &names) < 0)
+		return NULL;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		const char *found = gelf_getshdr(section, header)
+		                            ? elf_strptr(file->elf, names, header->sh_name)
+		                            : NULL;
+
+		if (found && header->sh_type != SHT_NOBITS && strcmp(found, name) == 0)
+			return section;
+	}
+	return NULL;
 }
 
 char *elf_file_build_id(const struct elf_file *file)

@@ -1,7 +1,7 @@
 /* An ELF file's loadable segments and build id. */
 #pragma once
 
-#include <libelf.h>
+#include <gelf.h>
 
 #include "support/vec.h"
 
@@ -13,7 +13,6 @@ struct elf_load {
 };
 
 struct elf_file {
-	int fd;
 	Elf *elf;
 	VEC(struct elf_load) loads;
 };
@@ -27,6 +26,9 @@ uint64_t elf_file_base(const struct elf_file *file);
 
 /* What was added to the file's addresses, if its code at @offset is mapped at @start. */
 bool elf_file_bias(const struct elf_file *file, uint64_t start, uint64_t offset, uint64_t *bias);
+
+/* The first section called @name that has contents, or NULL. */
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
 
 /* In hex, for the caller to free; NULL if it has none. */
 char *elf_file_build_id(const struct elf_file *file);

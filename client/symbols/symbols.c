@@ -1,148 +1,187 @@
 #include "client/symbols/symbols.h"
 
-#include <gelf.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 
-#include "client/symbols/elf_file.h"
+#include "client/symbols/debug_file.h"
+#include "client/symbols/functions.h"
+#include "client/symbols/lines.h"
 #include "support/text.h"
 
-void symbols_init(struct symbols *symbols, const struct segment *segment)
+void symbols_init(struct symbols *symbols, const struct bundle *bundle,
+                  const struct strings *folders)
 {
-	symbols->segment = segment;
-	symbols->modules = xcalloc(segment->modules.count, sizeof(*symbols->modules));
-	symbols->biases = xcalloc(segment->mappings.count, sizeof(*symbols->biases));
+	static const struct strings none;
+
+	*symbols = (struct symbols){ .bundle = bundle,
+		                     .folders = folders ? folders : &none,
+		                     .lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
+static void binary_free(struct binary *binary)
+{
+	struct function *entry;
+
+	VEC_FOREACH(function, &binary->functions) {
+		free(function->symbol);
+		free(function->name);
+	}
+	for (size_t position = 0; (entry = idmap_next(&binary->entries, &position));) {
+		free(entry->name);
+		free(entry);
+	}
+	VEC_FREE(&binary->functions);
+	idmap_free(&binary->entries);
+	lines_free(binary->lines);
+	unwind_table_free(&binary->unwind);
+	elf_file_close(&binary->file);
+	elf_file_close(&binary->debug);
+	free(binary->rest.name);
+	free(binary->path);
+	free(binary->name);
+	free(binary->build_id);
+	free(binary);
 }
 
 void symbols_free(struct symbols *symbols)
 {
-	for (size_t i = 0; i < symbols->segment->modules.count; i++) {
-		VEC_FOREACH(symbol, &symbols->modules[i].symbols)
-			free(symbol->name);
-		VEC_FREE(&symbols->modules[i].symbols);
-		free(symbols->modules[i].name);
+	VEC_FOREACH(binary, &symbols->binaries)
+		binary_free(*binary);
+	VEC_FREE(&symbols->binaries);
+	textmap_free(&symbols->by_key);
+}
+
+static struct binary *add_binary(struct symbols *symbols, const char *path)
+{
+	struct binary *binary = xcalloc(1, sizeof(*binary));
+
+	binary->symbols = symbols;
+	binary->path = printable_copy(path);
+	binary->name = printable_copy(path_name(path));
+	binary->rest = (struct function){ .binary = binary,
+		                          .whole = &binary->rest,
+		                          .start = UINT64_MAX,
+		                          .name = xstrdup(binary->name),
+		                          .id = symbols->function_count++,
+		                          .role = ROLE_UNBOUNDED };
+	VEC_PUSH(&symbols->binaries, binary);
+	return binary;
+}
+
+static void read_binary(struct binary *binary, const struct module *module)
+{
+	elf_file_open(&binary->file, module->file ? module->file : "");
+	binary->build_id = elf_file_build_id(&binary->file);
+	/* Decoding reports a copy that is not what ran. */
+	if (module->build_id &&
+	    (!binary->build_id || strcmp(binary->build_id, module->build_id) != 0)) {
+		elf_file_close(&binary->file);
+		replace_string(&binary->build_id, printable_copy(module->build_id));
 	}
-	free(symbols->modules);
-	free(symbols->biases);
+	debug_file_find(binary, module);
+	unwind_table_read(&binary->unwind, &binary->file);
+	functions_read_elf(binary);
 }
 
-static char *printable(const char *text)
+struct binary *symbols_binary(struct symbols *symbols, const struct module *module)
 {
-	struct buf out = { 0 };
+	const char *path = module ? module->path : "[unknown]";
+	bool has_file =
+		module && strcmp(path, MODULE_ANONYMOUS) != 0 && strcmp(path, MODULE_PATCHED) != 0;
+	char *key = xasprintf("%s\n%s", path, has_file && module->file ? module->file : "");
+	void **slot;
 
-	buf_add_printable(&out, text);
-	return buf_take_string(&out);
-}
-
-/* Prefer a sized function to a label, and the name that a programmer would have written. */
-static int rank_of(const GElf_Sym *entry, const char *name)
-{
-	return (entry->st_size ? 1000 : 0) - 100 * (int)min_u64(strspn(name, "_"), 5) -
-	       (int)min_u64(strlen(name), 99);
-}
-
-static void add_symbol(Elf *elf, const GElf_Sym *entry, const char *name,
-                       struct module_symbols *module)
-{
-	int type = GELF_ST_TYPE(entry->st_info);
-	GElf_Shdr section;
-
-	if (!name || !*name || (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
-	    !gelf_getshdr(elf_getscn(elf, entry->st_shndx), &section) ||
-	    !(section.sh_flags & SHF_EXECINSTR))
-		return;
-	VEC_PUSH(&module->symbols,
-	         (struct symbol){
-			 .address = entry->st_value,
-			 .end = entry->st_size ? entry->st_value + entry->st_size
-	                                       : section.sh_addr + section.sh_size,
-			 .name = printable(name),
-			 .rank = rank_of(entry, name),
-		 });
-}
-
-static int compare_symbols(const void *left, const void *right)
-{
-	const struct symbol *a = left, *b = right;
-
-	if (a->address != b->address)
-		return compare_u64(a->address, b->address);
-	return a->rank != b->rank ? a->rank - b->rank : strcmp(b->name, a->name);
-}
-
-static void read_tables(Elf *elf, struct module_symbols *module)
-{
-	for (Elf_Scn *table = NULL; (table = elf_nextscn(elf, table));) {
-		GElf_Shdr header;
-		GElf_Sym entry;
-		Elf_Data *data;
-
-		if (!gelf_getshdr(table, &header) ||
-		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
-			continue;
-		data = elf_getdata(table, NULL);
-		for (int i = 0; data && gelf_getsym(data, i, &entry); i++)
-			add_symbol(elf, &entry, elf_strptr(elf, header.sh_link, entry.st_name),
-			           module);
+	pthread_mutex_lock(&symbols->lock);
+	slot = textmap_slot(&symbols->by_key, key);
+	if (!*slot) {
+		*slot = add_binary(symbols, path);
+		if (has_file)
+			read_binary(*slot, module);
 	}
-	VEC_SORT(&module->symbols, compare_symbols);
+	pthread_mutex_unlock(&symbols->lock);
+	free(key);
+	return *slot;
 }
 
-static void load(struct symbols *symbols, size_t index)
+struct binary *symbols_jit(struct symbols *symbols, pid_t pid)
 {
-	const struct segment *segment = symbols->segment;
-	const struct module *source = &segment->modules.items[index];
-	struct module_symbols *module = &symbols->modules[index];
-	const char *slash = strrchr(source->path, '/');
-	struct elf_file file;
+	char *name = xasprintf("perf-%d.map", pid);
+	struct strings paths = { 0 };
+	void **slot;
 
-	module->loaded = true;
-	module->name = printable(slash ? slash + 1 : source->path);
-	if (elf_file_open(&file, source->file ? source->file : ""))
-		read_tables(file.elf, module);
-	VEC_FOREACH(mapping, &segment->mappings) {
-		uint64_t *bias = &symbols->biases[mapping - segment->mappings.items];
-
-		if (mapping->module == index &&
-		    !elf_file_bias(&file, mapping->start, mapping->offset, bias))
-			*bias = mapping->start - mapping->offset;
+	pthread_mutex_lock(&symbols->lock);
+	slot = textmap_slot(&symbols->by_key, name);
+	if (!*slot) {
+		*slot = add_binary(symbols, MODULE_ANONYMOUS);
+		VEC_FOREACH(folder, symbols->folders)
+			strings_add(&paths, xasprintf("%s/%s", *folder, name));
+		if (symbols->bundle->folder)
+			strings_add(&paths,
+			            xasprintf("%s/modules/tmp/%s", symbols->bundle->folder, name));
+		VEC_FOREACH(path, &paths)
+			if (functions_read_perf_map(*slot, *path))
+				break;
 	}
-	elf_file_close(&file);
+	pthread_mutex_unlock(&symbols->lock);
+	strings_free(&paths);
+	free(name);
+	return *slot;
 }
 
-struct location symbols_locate(struct symbols *symbols, const struct mapping *mapping,
-                               uint64_t address)
+struct function *binary_function(struct binary *binary, uint64_t address)
 {
-	const struct module_symbols *module;
-	const struct symbol *symbol;
-	size_t low = 0, high;
+	size_t rank = VEC_RANK(&binary->functions, start, address);
 
-	if (!mapping)
-		return (struct location){ .offset = address };
-	module = &symbols->modules[mapping->module];
-	if (!module->loaded)
-		load(symbols, mapping->module);
-	address -= symbols->biases[mapping - symbols->segment->mappings.items];
-	for (high = module->symbols.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (module->symbols.items[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	symbol = low ? &module->symbols.items[low - 1] : NULL;
-	if (!symbol || address >= symbol->end)
-		return (struct location){ .module = module->name, .offset = address };
-	return (struct location){ module->name, symbol->name, address - symbol->address };
+	if (!rank || address >= binary->functions.items[rank - 1].end)
+		return &binary->rest;
+	return &binary->functions.items[rank - 1];
 }
 
-void location_format(const struct location *location, struct buf *out)
+struct function *binary_entry(struct binary *binary, uint64_t address)
 {
-	if (location->function)
-		buf_printf(out, "%s+0x%" PRIx64 " (%s)", location->function, location->offset,
-		           location->module);
-	else if (location->module)
-		buf_printf(out, "%s+0x%" PRIx64, location->module, location->offset);
+	struct function *entry = idmap_get(&binary->entries, address);
+
+	if (entry)
+		return entry;
+	entry = xcalloc(1, sizeof(*entry));
+	*entry = (struct function){ .binary = binary,
+		                    .whole = entry,
+		                    .start = address,
+		                    .id = binary->symbols->function_count++ };
+	idmap_put(&binary->entries, address, entry);
+	return entry;
+}
+
+const char *function_name(struct function *function)
+{
+	if (!function->name)
+		function->name = function->symbol
+		                         ? demangle(function->symbol)
+		                         : xasprintf("%s+0x%" PRIx64, function->binary->name,
+		                                     function->start);
+	return function->name;
+}
+
+bool name_matches(const char *name, const char *symbol, const char *pattern)
+{
+	char *with_parameters = xasprintf("%s(*", pattern);
+	bool matches = strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0 ||
+	               fnmatch(with_parameters, name, 0) == 0 ||
+	               (symbol && fnmatch(pattern, symbol, 0) == 0);
+
+	free(with_parameters);
+	return matches;
+}
+
+void place_format(const struct place *place, struct buf *out)
+{
+	struct function *function = place->function;
+
+	if (function->symbol)
+		buf_printf(out, "%s+0x%" PRIx64 " (%s)", function_name(function), place->offset,
+		           function->binary->name);
+	else if (place->mapped)
+		buf_printf(out, "%s+0x%" PRIx64, function->binary->name, place->offset);
 	else
-		buf_printf(out, "0x%" PRIx64, location->offset);
+		buf_printf(out, "0x%" PRIx64, place->offset);
 }

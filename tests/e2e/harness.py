@@ -238,13 +238,13 @@ class Case(unittest.TestCase):
         return result
 
     def dump(self, bundle="bundle"):
-        """For each thread, its heading with the records under it as "items"."""
+        """For each thread, its heading with its instructions, gaps and loops as "items"."""
         threads = []
         for line in checked(PTSCOPE, "dump", "--json", bundle, cwd=self.folder).splitlines():
             record = json.loads(line)
             if record["type"] == "thread":
                 threads.append({**record, "items": []})
-            else:
+            elif record["type"] in ("instruction", "gap", "loop"):
                 threads[-1]["items"].append(record)
         return threads
 

@@ -124,7 +124,8 @@ class InPtscope(Case):
     def test_a_rewritten_file_shows_a_gap_and_then_its_new_code(self):
         self.record(program("changes.c"), "code")
         seen = [item["offset"] if item["type"] == "instruction" else "gap"
-                for item in self.dump()[0]["items"] if item.get("module", "code") == "code"]
+                for item in self.dump()[0]["items"]
+                if item.get("module") == "code" or "no code" in item.get("reason", "")]
         self.assertEqual(seen, ["gap", 0, 2, 5])
 
     def test_stepping_does_not_show(self):

@@ -284,7 +284,8 @@ class Reading(Case):
                            r"thread +\d+ \(flow\): .* of trace$", r"module +\[vdso\]")
         self.assertInOrder(self.ptscope("dump", "good/trace.json").stdout,
                            rf"^Thread \d+ \(flow\) of process \d+, {ENGINE} engine$",
-                           r"^  0x\w{12}  _start\+0x0 \(flow\)$", r"twice\+0x0 \(flow\)$")
+                           r"^  0\.\d{9}   -  flow \d+/\d+  0x\w{12}  _start\+0x0 \(flow\)$",
+                           r"twice\+0x0 \(flow\)$")
 
     def test_a_description_as_an_editor_saves_it(self):
         self.assertEqual(self.damaged("ptscope.json", lambda text: b"\xef\xbb\xbf" + text.replace(

@@ -72,13 +72,18 @@ static void add_run(int cpu, pid_t pid, pid_t tid, uint8_t tick, uint64_t offset
 	add(cpu, &(uint8_t){ PT_TIP_PGD }, 1);
 }
 
-static bool describe(void *text, const struct item *item)
+static void describe(struct code *code, const struct stream *thread, struct buf *text)
 {
-	if (item->kind == ITEM_INSTRUCTION)
-		buf_printf(text, " %d", (int)(item->ip - BASE));
-	else
-		buf_add_string(text, " gap");
-	return true;
+	struct error error;
+	struct decoder *decoder = decoder_open(code, thread, &(struct decode_options){ 0 }, &error);
+
+	for (const struct step *step; (step = decoder_next(decoder));) {
+		for (uint32_t i = 0; i < step->count; i++)
+			buf_printf(text, " %d", (int)(step->first->ip + i - BASE));
+		if (step->kind == STEP_GAP)
+			buf_add_string(text, " gap");
+	}
+	decoder_close(decoder);
 }
 
 static void assert_threads_ran(const char *expected)
@@ -95,7 +100,8 @@ static void assert_threads_ran(const char *expected)
 		.processes = { &(struct process){ .pid = PID, .segments = { &segment, 1 } }, 1 },
 	};
 	struct buf text = { 0 };
-	struct image image;
+	struct symbols symbols;
+	struct code code;
 	struct error error;
 	uint8_t nops[64];
 	int fd;
@@ -107,19 +113,20 @@ static void assert_threads_ran(const char *expected)
 	threads[0].tid = 51;
 	threads[1].tid = 52;
 	assert_int_equal(split_if_needed(&bundle, &error), 0);
-	image_init(&image, &segment);
+	symbols_init(&symbols, &bundle, NULL);
+	code_init(&code, &symbols, bundle.processes.items, &segment);
 	for (int i = 0; i < 2; i++) {
 		buf_printf(&text, "%s%d%s:", i ? "; " : "", threads[i].tid,
 		           threads[i].wrapped ? " wrapped" : "");
-		decode_thread(&bundle, &image, &threads[i], SIZE_MAX,
-		              (struct consumer){ describe, &text }, &error);
+		describe(&code, &threads[i], &text);
 		for (int channel = 0; channel < CHANNEL_COUNT; channel++) {
 			buf_free(&threads[i].parts[channel].bytes);
 			buf_free(&cpus[i].parts[channel].bytes);
 		}
 		threads[i] = cpus[i] = (struct stream){ 0 };
 	}
-	image_free(&image);
+	code_free(&code);
+	symbols_free(&symbols);
 	unlink(code_path);
 	assert_string_equal(buf_string(&text), expected);
 	buf_free(&text);

@@ -1,0 +1,82 @@
+/* A segment's code as a graph of blocks, which grows as traces lead through it.
+ * Threads may share one. Blocks never change, and last as long as it does.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "client/decode/image.h"
+#include "client/symbols/symbols.h"
+
+#define BLOCK_MAX_COUNT 255
+
+/* Instructions that run in a row, within one function. */
+struct block {
+	uint64_t ip;
+	uint64_t end;
+	uint64_t from; /* the TSCs between which this is the code there */
+	uint64_t until;
+	const struct block *_Atomic links[2]; /* last seen at @end and at @target */
+	struct function *function;            /* the whole that @place is in */
+	uint8_t count;                        /* 0 where there is no code */
+	uint8_t kind;                         /* the last one's enum insn_kind */
+	uint8_t limit;                        /* see code_block() */
+	uint32_t id;                          /* small, and unique in the code */
+	uint64_t target;
+	struct place place; /* of the first */
+	uint8_t sizes[];
+};
+
+struct code {
+	struct symbols *symbols;
+	const struct process *process;
+	const struct segment *segment;
+	pthread_mutex_t lock; /* for all that follows */
+	struct image image;
+	struct binary **binaries; /* for each module, once it is needed */
+	struct idmap blocks;
+};
+
+/* @segment is one of @process's, in the bundle of @symbols. */
+void code_init(struct code *code, struct symbols *symbols, const struct process *process,
+               const struct segment *segment);
+void code_free(struct code *code);
+
+/* The block at @ip at time @tsc, with at most @limit instructions. Never NULL. */
+const struct block *code_block(struct code *code, uint64_t ip, uint64_t tsc, uint8_t limit);
+
+/* Any address at time @tsc; TSC_MASK gives the code as it was at the end. */
+struct place code_locate(struct code *code, uint64_t address, uint64_t tsc);
+
+/* Append the instruction at @ip in AT&T syntax, with the name of its target. */
+void code_disassemble(struct code *code, uint64_t ip, uint64_t tsc, struct buf *out);
+
+/* Append why @block has no instructions. */
+void code_explain(struct code *code, const struct block *block, struct buf *out);
+
+static inline bool block_is_valid(const struct block *block, uint64_t tsc)
+{
+	return tsc >= block->from && tsc < block->until;
+}
+
+static inline uint64_t block_last_ip(const struct block *block)
+{
+	return block->count ? block->end - block->sizes[block->count - 1] : block->ip;
+}
+
+/* Where @ip is, which lies in @block. */
+static inline struct place block_place(const struct block *block, uint64_t ip)
+{
+	struct place place = block->place;
+
+	place.address += ip - block->ip;
+	place.offset += ip - block->ip;
+	return place;
+}
+
+/* A call to the next instruction only fetches the pc. */
+static inline bool block_calls(const struct block *block)
+{
+	return block->kind == INSN_INDIRECT_CALL ||
+	       (block->kind == INSN_CALL && block->target != block->end);
+}

@@ -1,0 +1,35 @@
+/* Which of a segment's mappings counts at an address and a time, found in logarithmic time. */
+#pragma once
+
+#include "client/bundle/bundle.h"
+
+struct version {
+	const struct mapping *mapping; /* NULL if nothing is there */
+	uint64_t from;                 /* the answer holds from this TSC, */
+	uint64_t until;                /* until this one, */
+	uint64_t end;                  /* and up to this address */
+};
+
+struct numbers {
+	struct number {
+		uint64_t value;
+	} * items;
+	size_t count;
+	size_t capacity;
+};
+
+struct layout {
+	const struct segment *segment;
+	bool changes;          /* some mapping is not valid throughout */
+	struct numbers bounds; /* cut the addresses into ranges that no mapping covers in part */
+	struct numbers *tree;  /* a segment tree over the ranges, of the mappings' indexes */
+	struct history *histories; /* two for each range, made on first use */
+};
+
+void layout_init(struct layout *layout, const struct segment *segment);
+void layout_free(struct layout *layout);
+
+struct version layout_find(struct layout *layout, uint64_t address, uint64_t tsc);
+
+/* The same, as if nothing had been patched. */
+struct version layout_find_original(struct layout *layout, uint64_t address, uint64_t tsc);

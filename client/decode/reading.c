@@ -1,0 +1,120 @@
+#include "client/decode/reading.h"
+
+#include <errno.h>
+
+#include "client/decode/split.h"
+#include "support/text.h"
+
+bool reading_selects(const struct reading *reading, const struct process *process,
+                     const struct stream *thread)
+{
+	const struct read_options *options = reading->options;
+
+	return (!options->pid || process->pid == options->pid) &&
+	       (!options->tid || thread->tid == options->tid);
+}
+
+int reading_open(struct reading *reading, const char *path, const struct read_options *options,
+                 struct error *error)
+{
+	bool found = false;
+
+	*reading = (struct reading){ .options = options };
+	progress_begin(&reading->progress, 0);
+	reading->progress.verb = "decoded";
+	symbols_init(&reading->symbols, &reading->bundle, &options->symbol_folders);
+	if (bundle_open(&reading->bundle, path, error) < 0 ||
+	    split_if_needed(&reading->bundle, error) < 0)
+		return error_status(error);
+	VEC_FOREACH(process, &reading->bundle.processes)
+		VEC_FOREACH(segment, &process->segments)
+			VEC_FOREACH(thread, &segment->threads)
+				if (reading_selects(reading, process, thread)) {
+					reading->progress.total += thread->parts[CHANNEL_PT].size;
+					found = true;
+				}
+	if (found || !(options->tid || options->pid))
+		return 0;
+	return fail(error, ENOENT, "%s has no %s %d%s; 'ptscope info' lists them", path,
+	            options->tid ? "thread" : "process", options->tid ? options->tid : options->pid,
+	            options->tid && options->pid ? " in that process" : "");
+}
+
+void reading_close(struct reading *reading)
+{
+	progress_clear(&reading->progress);
+	symbols_free(&reading->symbols);
+	bundle_close(&reading->bundle);
+}
+
+struct decode_options reading_decode_options(struct reading *reading, enum detail detail)
+{
+	return (struct decode_options){
+		.detail = detail,
+		.jobs = reading->options->jobs,
+		.progress = reading->options->quiet ? NULL : &reading->progress,
+	};
+}
+
+int reading_visit(struct reading *reading, subject_visitor *visit, void *context,
+                  struct error *error)
+{
+	int status = 0;
+
+	VEC_FOREACH(process, &reading->bundle.processes)
+		VEC_FOREACH(segment, &process->segments) {
+			struct code code;
+
+			code_init(&code, &reading->symbols, process, segment);
+			VEC_FOREACH(thread, &segment->threads)
+				if (reading_selects(reading, process, thread) &&
+				    visit(context,
+				          &(struct subject){ reading, process, segment, thread,
+				                             &code },
+				          error) < 0)
+					status = error_status(error);
+			if (image_check(&code.image, error) < 0)
+				status = error_status(error);
+			code_free(&code);
+		}
+	progress_clear(&reading->progress);
+	return status;
+}
+
+const char *subject_name(const struct subject *subject)
+{
+	if (subject->thread->name)
+		return subject->thread->name;
+	return subject->segment->executable ? path_name(subject->segment->executable) : "-";
+}
+
+uint64_t bundle_first_tsc(const struct bundle *bundle)
+{
+	uint64_t first = UINT64_MAX;
+
+	VEC_FOREACH(process, &bundle->processes)
+		VEC_FOREACH(segment, &process->segments)
+			VEC_FOREACH(thread, &segment->threads) {
+				uint64_t tsc = thread_first_tsc(thread);
+
+				if (tsc)
+					first = min_u64(first, tsc);
+			}
+	return first == UINT64_MAX || !bundle->conversion.mult ? 0 : first;
+}
+
+const struct clock_anchor *bundle_anchor(const struct bundle *bundle, uint64_t tsc)
+{
+	size_t rank = VEC_RANK(&bundle->anchors, tsc, tsc);
+	const struct clock_anchor *after = bundle->anchors.items + rank;
+
+	if (rank == bundle->anchors.count || (rank && tsc - after[-1].tsc < after->tsc - tsc))
+		return after - 1;
+	return after;
+}
+
+uint64_t bundle_ns_between(const struct bundle *bundle, uint64_t from, uint64_t to)
+{
+	return to >= from ? bundle_duration_ns(bundle, to - from)
+	                  : -bundle_duration_ns(bundle, from - to);
+}

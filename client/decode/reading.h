@@ -1,0 +1,66 @@
+/* An open bundle, with what every reader needs to go through its threads. */
+#pragma once
+
+#include "client/decode/decode.h"
+
+struct read_options {
+	struct strings symbol_folders;
+	pid_t pid; /* only this process, unless it is 0 */
+	pid_t tid;
+	unsigned jobs;
+	bool quiet; /* show no progress */
+};
+
+struct reading {
+	const struct read_options *options;
+	struct bundle bundle;
+	struct symbols symbols;
+	struct progress progress;
+};
+
+/* One thread, in one image of its process. */
+struct subject {
+	struct reading *reading;
+	const struct process *process;
+	const struct segment *segment;
+	const struct stream *thread;
+	struct code *code;
+};
+
+/* Returns 0 or a negative errno; also if @options select no thread. Close @reading in either case.
+ */
+int reading_open(struct reading *reading, const char *path, const struct read_options *options,
+                 struct error *error);
+void reading_close(struct reading *reading);
+
+bool reading_selects(const struct reading *reading, const struct process *process,
+                     const struct stream *thread);
+
+struct decode_options reading_decode_options(struct reading *reading, enum detail detail);
+
+/* Returns 0 or a negative errno. */
+typedef int subject_visitor(void *context, const struct subject *subject, struct error *error);
+
+/* Visit every selected thread, even after one has failed. Returns 0 or the last failure; a damaged
+ * module is one.
+ */
+int reading_visit(struct reading *reading, subject_visitor *visit, void *context,
+                  struct error *error);
+
+/* The thread's name, or else its program's. Not made printable. */
+const char *subject_name(const struct subject *subject);
+
+/* The oldest TSC in any trace; 0 if the bundle has no times. */
+uint64_t bundle_first_tsc(const struct bundle *bundle);
+
+/* 0 if the bundle has no clock. */
+static inline uint64_t bundle_duration_ns(const struct bundle *bundle, uint64_t ticks)
+{
+	return (uint64_t)((__uint128_t)ticks * bundle->conversion.mult >> bundle->conversion.shift);
+}
+
+/* The anchor that is nearest in time, of which the bundle has at least one. */
+const struct clock_anchor *bundle_anchor(const struct bundle *bundle, uint64_t tsc);
+
+/* Signed nanoseconds from the TSC @from to @to, modulo 2^64. */
+uint64_t bundle_ns_between(const struct bundle *bundle, uint64_t from, uint64_t to);

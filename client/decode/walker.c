@@ -1,0 +1,462 @@
+#include "client/decode/walker.h"
+
+#include "trace/packet.h"
+
+#define MOST_STEPS ((size_t)128 * 1024)
+/* Longer loops without any conditional branch go unremarked. */
+#define LONGEST_LOOP 200
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+struct walker *walker_new(struct code *code, const struct pieces *pieces, enum detail detail)
+{
+	const char *engine = code->symbols->bundle->engine;
+	struct walker *walker = xcalloc(1, sizeof(*walker));
+
+	walker->code = code;
+	walker->pieces = pieces;
+	walker->detail = detail;
+	walker->in_order =
+		engine && (strcmp(engine, "step") == 0 || strcmp(engine, "translate") == 0);
+	walker->from_hardware = engine && !walker->in_order;
+	return walker;
+}
+
+void walker_free(struct walker *walker)
+{
+	packet_reader_close(&walker->reader);
+	VEC_FREE(&walker->steps);
+	free(walker);
+}
+
+void walker_begin(struct walker *walker, struct stretch stretch)
+{
+	if (stretch.piece != walker->stretch.piece)
+		packet_reader_open(&walker->reader, walker->pieces, stretch.piece,
+		                   walker->code->symbols->bundle);
+	walker->stretch = stretch;
+	walker->state = WALK_BETWEEN_SPANS;
+	walker->finished = false;
+	walker->code_tsc = 0;
+}
+
+static ALWAYS_INLINE void end_run(struct walker *walker)
+{
+	if (!walker->run.count)
+		return;
+	VEC_PUSH(&walker->steps, walker->run);
+	walker->run.count = 0;
+}
+
+static void add_step(struct walker *walker, struct step step)
+{
+	end_run(walker);
+	VEC_PUSH(&walker->steps, step);
+}
+
+/* It is now @tsc, so the steps since the last timestamp can be given their times. */
+static void stamp(struct walker *walker, uint64_t tsc)
+{
+	struct step *first, *end;
+	uint64_t total = 0, done = 0;
+	double rate = 0;
+
+	end_run(walker);
+	tsc = max_u64(tsc, walker->tsc);
+	if (walker->timed < walker->steps.count) {
+		first = walker->steps.items + walker->timed;
+		end = walker->steps.items + walker->steps.count;
+		for (const struct step *step = first; step < end; step++)
+			total += step->count;
+		if (total && walker->tsc)
+			rate = (double)(int64_t)(tsc - walker->tsc) / (double)(int64_t)total;
+		for (struct step *step = first; step < end; step++) {
+			done += step->count;
+			step->tsc =
+				done == total && rate > 0
+					? tsc
+					: walker->tsc +
+						  (uint64_t)(int64_t)(rate * (double)(int64_t)done);
+		}
+	}
+	walker->timed = walker->steps.count;
+	walker->tsc = tsc;
+}
+
+/* The packet that the reader's timestamps came before is being used. */
+static void take_stamps(struct walker *walker)
+{
+	struct packet_reader *reader = &walker->reader;
+
+	if (walker->stamps_taken < reader->stamp_count)
+		stamp(walker, reader->stamps[reader->stamp_count - 1]);
+	walker->stamps_taken = reader->stamp_count = 0;
+}
+
+static void take_events(struct walker *walker, size_t offset)
+{
+	static const uint8_t kinds[] = {
+		[SIDE_SIGNAL] = STEP_SIGNAL, [SIDE_SYSCALL] = STEP_SYSCALL, [SIDE_CPU] = STEP_CPU
+	};
+	const struct packet_reader *reader = &walker->reader;
+
+	for (; walker->next_event < walker->last_event; walker->next_event++) {
+		struct side_event event = pieces_event(walker->pieces, walker->next_event);
+		uint64_t latest = reader->stamp_count ? reader->stamps[0] : TSC_MASK;
+
+		if (event.offset > offset)
+			break;
+		if (event.kind >= ARRAY_SIZE(kinds) || !kinds[event.kind])
+			continue;
+		/* This tells the time in a system call from the time before it. */
+		if (walker->tsc && event.tsc > walker->tsc && event.tsc <= latest)
+			stamp(walker, event.tsc);
+		add_step(walker, (struct step){ .kind = kinds[event.kind], .value = event.value });
+	}
+}
+
+static ALWAYS_INLINE const struct block *block_at(struct walker *walker, uint64_t ip)
+{
+	const struct block **slot = &walker->cache[(ip ^ ip >> 12) % WALKER_CACHE_SIZE];
+
+	if (!*slot || (*slot)->ip != ip || !block_is_valid(*slot, walker->code_tsc))
+		*slot = code_block(walker->code, ip, walker->code_tsc, BLOCK_MAX_COUNT);
+	return *slot;
+}
+
+static ALWAYS_INLINE const struct block *successor(struct walker *walker, const struct block *block,
+                                                   bool taken)
+{
+	const struct block *next = atomic_load_explicit(&block->links[taken], memory_order_acquire);
+
+	if (__builtin_expect(next && block_is_valid(next, walker->code_tsc), 1))
+		return next;
+	next = block_at(walker, taken ? block->target : block->end);
+	atomic_store_explicit(&((struct block *)(uintptr_t)block)->links[taken], next,
+	                      memory_order_release);
+	return next;
+}
+
+/* @block ran, and @next follows it. */
+static ALWAYS_INLINE void pass(struct walker *walker, const struct block *block,
+                               const struct block *next, bool ends_run)
+{
+	struct step *run = &walker->run;
+
+	if (!run->count)
+		run->first = block;
+	run->last = block;
+	run->value = next->ip;
+	run->count += block->count;
+	walker->block = next;
+	if (ends_run || walker->detail == BY_BLOCK || next->function != block->function)
+		end_run(walker);
+}
+
+/* Returns false, so that it can end a walk. */
+static bool lose(struct walker *walker, enum loss loss)
+{
+	add_step(walker, (struct step){ .kind = STEP_GAP,
+	                                .loss = (uint8_t)loss,
+	                                .first = loss == LOSS_NO_CODE ? walker->block : NULL,
+	                                .value = walker->reader.offset });
+	walker->returns.count = 0;
+	walker->state = WALK_LOST;
+	walker->was_lost = true;
+	walker->overflowed = loss == LOSS_OVERFLOW;
+	if (loss == LOSS_MISMATCH || loss == LOSS_BAD_PACKET) {
+		walker->state = WALK_DAMAGED;
+		walker->reader.offset = walker->reader.end;
+	}
+	return false;
+}
+
+/* Run the next block, whose successor needs no packet. */
+static ALWAYS_INLINE bool pass_static(struct walker *walker, struct cycle_check *cycle)
+{
+	const struct block *block = walker->block;
+	struct packet_reader *reader = &walker->reader;
+
+	if (!block->count)
+		return lose(walker, LOSS_NO_CODE);
+	if (cycle_detected(cycle, block->ip))
+		return lose(walker, LOSS_MISMATCH);
+	pass(walker, block, successor(walker, block, block->kind != INSN_PLAIN),
+	     block->kind == INSN_CALL);
+	if (block->kind != INSN_CALL)
+		return true;
+	if (block->target != block->end)
+		return_stack_push(&walker->returns, block->end);
+	/* Where every call has a timestamp, that of a direct one stands without another packet. */
+	if (walker->stamps_taken < reader->stamp_count)
+		stamp(walker, reader->stamps[walker->stamps_taken++]);
+	return true;
+}
+
+/* Run up to the next block that ends in a branch with a packet. */
+static ALWAYS_INLINE bool reach_branch(struct walker *walker)
+{
+	struct cycle_check cycle = { 0 };
+
+	while (walker->block->kind <= INSN_CALL)
+		if (!pass_static(walker, &cycle))
+			return false;
+	return true;
+}
+
+static bool reach_address(struct walker *walker, uint64_t ip)
+{
+	struct cycle_check cycle = { 0 };
+
+	while (walker->block->ip != ip) {
+		const struct block *block = walker->block;
+		uint64_t at = block->ip;
+		uint8_t count = 0;
+
+		if (ip > block->ip && ip < block->end) {
+			while (at < ip)
+				at += block->sizes[count++];
+			if (at == ip) {
+				pass(walker,
+				     code_block(walker->code, block->ip, walker->code_tsc, count),
+				     block_at(walker, ip), false);
+				break;
+			}
+		}
+		if (block->kind > INSN_CALL)
+			return lose(walker, LOSS_MISMATCH);
+		if (!pass_static(walker, &cycle))
+			return false;
+	}
+	take_stamps(walker);
+	return true;
+}
+
+static bool take_target(struct walker *walker, uint64_t ip)
+{
+	const struct block *block = walker->block;
+	uint64_t ignored;
+
+	if (block->kind == INSN_CONDITIONAL)
+		return lose(walker, LOSS_MISMATCH);
+	if (block->kind == INSN_INDIRECT_CALL)
+		return_stack_push(&walker->returns, block->end);
+	else if (block->kind == INSN_RETURN)
+		return_stack_pop(&walker->returns, &ignored);
+	pass(walker, block, block_at(walker, ip), block->kind != INSN_INDIRECT_JUMP);
+	if (walker->reader.stamp_count)
+		take_stamps(walker);
+	return true;
+}
+
+/* Processors may hold a target back until the packet of later outcomes is full. */
+static bool take_deferred_target(struct walker *walker)
+{
+	struct cue cue = packet_reader_next(&walker->reader);
+
+	if (cue.kind == CUE_TARGET)
+		return take_target(walker, cue.value);
+	return lose(walker, cue.kind == CUE_OVERFLOW ? LOSS_OVERFLOW : LOSS_MISMATCH);
+}
+
+static void take_bits(struct walker *walker, uint64_t bits, unsigned count)
+{
+	while (count && reach_branch(walker)) {
+		const struct block *block = walker->block;
+		bool taken = bits >> (count - 1) & 1;
+		uint64_t ip;
+
+		if (block->kind == INSN_CONDITIONAL) {
+			pass(walker, block, successor(walker, block, taken), false);
+		} else if (block->kind != INSN_RETURN) {
+			if (!take_deferred_target(walker))
+				return;
+			continue;
+		} else if (taken && return_stack_pop(&walker->returns, &ip)) {
+			pass(walker, block, block_at(walker, ip), true);
+		} else {
+			lose(walker,
+			     taken && walker->was_lost ? LOSS_UNKNOWN_RETURN : LOSS_MISMATCH);
+			return;
+		}
+		count--;
+		if (walker->reader.stamp_count)
+			take_stamps(walker);
+	}
+}
+
+static void take_disable(struct walker *walker, uint64_t ip)
+{
+	struct cycle_check cycle = { 0 };
+	const struct block *block;
+
+	/* With an address filter, a direct branch can be the one that leaves. */
+	while (walker->block->kind <= INSN_CALL &&
+	       !(ip && walker->block->kind != INSN_PLAIN && walker->block->target == ip))
+		if (!pass_static(walker, &cycle))
+			return;
+	block = walker->block;
+	pass(walker, block, block_at(walker, ip ? ip : block->end), true);
+	take_stamps(walker);
+	walker->state = WALK_DISABLED;
+}
+
+static void resume(struct walker *walker, uint64_t ip)
+{
+	take_stamps(walker);
+	if (walker->reader.tsc)
+		walker->code_tsc = walker->reader.tsc;
+	walker->block = block_at(walker, ip);
+	walker->state = WALK_ENABLED;
+	add_step(walker, (struct step){ .kind = STEP_RESUME, .first = walker->block, .value = ip });
+}
+
+/* An asynchronous event says where the thread was, but not for the how-manieth time. */
+static void note_if_in_loop(struct walker *walker)
+{
+	const struct block *start = walker->block, *block = start;
+
+	for (int i = 0; i < LONGEST_LOOP && block->count && block->kind <= INSN_CALL; i++) {
+		block = successor(walker, block, block->kind != INSN_PLAIN);
+		if (start->ip >= block->ip && start->ip < block->end) {
+			add_step(walker, (struct step){ .kind = STEP_LOOP, .first = start });
+			return;
+		}
+	}
+}
+
+static void take_position(struct walker *walker, uint64_t ip)
+{
+	struct cue cue;
+
+	if (walker->state == WALK_ENABLED)
+		reach_address(walker, ip);
+	if (walker->state == WALK_DAMAGED)
+		return;
+	if (walker->state == WALK_LOST)
+		walker->block = block_at(walker, ip);
+	note_if_in_loop(walker);
+	cue = packet_reader_next(&walker->reader);
+	if (cue.kind == CUE_TARGET) {
+		add_step(walker, (struct step){ .kind = STEP_DIVERT,
+		                                .first = walker->block,
+		                                .value = cue.value });
+		walker->block = block_at(walker, cue.value);
+		walker->state = WALK_ENABLED;
+	} else if (cue.kind == CUE_DISABLE || cue.kind == CUE_END) {
+		walker->state = WALK_DISABLED;
+	} else {
+		lose(walker, cue.kind == CUE_OVERFLOW ? LOSS_OVERFLOW : LOSS_MISMATCH);
+	}
+}
+
+static void begin_span(struct walker *walker)
+{
+	struct stretch *stretch = &walker->stretch;
+	size_t start = stretch->start;
+	size_t end = pt_find_psb(walker->pieces->trace.data, stretch->end, start + sizeof(pt_psb));
+	struct sync_point point;
+
+	stretch->start = end;
+	walker->next_event = pieces_events_until(walker->pieces, start);
+	walker->last_event = pieces_events_until(walker->pieces, end);
+	walker->returns.count = 0;
+	walker->tsc = 0;
+	walker->overflowed = walker->was_lost = false;
+	point = packet_reader_sync(&walker->reader, start, end);
+	take_stamps(walker);
+	if (walker->reader.tsc)
+		walker->code_tsc = walker->reader.tsc;
+	walker->state = point.enabled ? WALK_ENABLED : WALK_DISABLED;
+	if (point.valid && point.enabled)
+		walker->block = block_at(walker, point.ip);
+	else if (!point.valid && walker->reader.offset < stretch->piece->end)
+		lose(walker, LOSS_BAD_PACKET);
+	else if (!point.valid)
+		walker->state = WALK_DISABLED;
+}
+
+static void end_span(struct walker *walker)
+{
+	const struct piece *piece = walker->stretch.piece;
+	size_t end = walker->reader.end;
+	struct sync_point next = { 0 };
+
+	if (end < piece->end)
+		next = packet_reader_sync(&walker->reader, end, piece->end);
+	take_events(walker, SIZE_MAX);
+	if (walker->state == WALK_ENABLED && next.valid) {
+		walker->reader.offset = end;
+		if (next.enabled)
+			reach_address(walker, next.ip);
+		else
+			lose(walker, LOSS_MISMATCH);
+	} else if (walker->state == WALK_ENABLED && !walker->from_hardware) {
+		lose(walker, LOSS_CUT_OFF);
+	}
+	take_stamps(walker);
+	stamp(walker, walker->tsc);
+	walker->state = WALK_BETWEEN_SPANS;
+}
+
+/* Packets other than those that move a running thread along. */
+static void take_rare(struct walker *walker, struct cue cue)
+{
+	bool overflowed = walker->overflowed;
+
+	walker->overflowed = false;
+	if (cue.kind == CUE_OVERFLOW)
+		lose(walker, LOSS_OVERFLOW);
+	else if (cue.kind == CUE_DAMAGE)
+		lose(walker, LOSS_BAD_PACKET);
+	else if (cue.kind == CUE_ENABLE || (cue.kind == CUE_POSITION && overflowed))
+		resume(walker, cue.value);
+	else if (cue.kind == CUE_POSITION && walker->state != WALK_DISABLED)
+		take_position(walker, cue.value);
+	else if (cue.kind == CUE_DISABLE && walker->state == WALK_ENABLED)
+		take_disable(walker, cue.value);
+	else if (walker->state == WALK_DISABLED && cue.kind != CUE_DISABLE)
+		lose(walker, LOSS_MISMATCH);
+	else if (cue.kind == CUE_TARGET && walker->in_order)
+		resume(walker, cue.value);
+}
+
+static void take_packet(struct walker *walker)
+{
+	size_t offset = walker->reader.offset;
+	struct cue cue = packet_reader_next(&walker->reader);
+
+	if (cue.kind == CUE_END) {
+		end_span(walker);
+		return;
+	}
+	if (walker->next_event < walker->last_event)
+		take_events(walker, offset);
+	if (walker->state == WALK_ENABLED && cue.kind == CUE_BITS)
+		take_bits(walker, cue.value, cue.count);
+	else if (walker->state == WALK_ENABLED && cue.kind == CUE_TARGET && reach_branch(walker))
+		take_target(walker, cue.value);
+	else if (walker->state != WALK_DAMAGED)
+		take_rare(walker, cue);
+}
+
+void walker_continue(struct walker *walker)
+{
+	walker->steps.count = walker->timed = 0;
+	while (walker->state != WALK_BETWEEN_SPANS || walker->stretch.start < walker->stretch.end) {
+		size_t limit = walker->steps.count + MOST_STEPS;
+
+		if (walker->steps.count >= MOST_STEPS)
+			return;
+		if (walker->state == WALK_BETWEEN_SPANS)
+			begin_span(walker);
+		while (walker->state != WALK_BETWEEN_SPANS && walker->steps.count < limit) {
+			take_packet(walker);
+			if (walker->run.count > UINT32_MAX / 2)
+				end_run(walker);
+		}
+		stamp(walker, walker->tsc);
+	}
+	if (walker->stretch.end == walker->stretch.piece->end && walker->stretch.piece->lost_until)
+		VEC_PUSH(&walker->steps, (struct step){ .kind = STEP_GAP, .loss = LOSS_CUT_OFF });
+	walker->finished = true;
+}

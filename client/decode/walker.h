@@ -1,0 +1,64 @@
+/* Follows packets through the code, and writes steps.
+ *
+ * A span reaches from one PSB to the next, and ends at the instruction that the next one names.
+ * Nothing carries over into the following span, so any way of sharing spans among walkers gives
+ * the same steps.
+ */
+#pragma once
+
+#include "client/decode/packet_reader.h"
+#include "client/decode/step.h"
+#include "trace/return_stack.h"
+
+#define WALKER_CACHE_SIZE 4096
+
+/* Spans of one piece. */
+struct stretch {
+	const struct piece *piece;
+	size_t start; /* a PSB, or the piece's end */
+	size_t end;   /* likewise */
+};
+
+enum walk_state {
+	WALK_BETWEEN_SPANS,
+	WALK_ENABLED,
+	WALK_DISABLED,
+	WALK_LOST,    /* until a packet gives an address */
+	WALK_DAMAGED, /* until the next PSB, since even addresses are unreliable */
+};
+
+struct walker {
+	struct code *code;
+	const struct pieces *pieces;
+	enum detail detail;
+	VEC(struct step) steps;
+	bool finished;
+
+	struct stretch stretch; /* what is left, after this span */
+	struct packet_reader reader;
+	enum walk_state state;
+	bool from_hardware; /* so the trace may end while it is enabled */
+	bool in_order;      /* the engine never defers a target behind later branch outcomes */
+	bool was_lost;      /* in this span, so calls may have been missed */
+	bool overflowed;    /* with the last packet */
+	const struct block *block; /* the next to run */
+	uint64_t code_tsc;         /* chooses among versions of the code */
+	struct return_stack returns;
+	size_t next_event;
+	size_t last_event;
+
+	struct step run; /* under way */
+	size_t timed;    /* how many steps have their time */
+	uint64_t tsc;
+	unsigned stamps_taken;
+	const struct block *cache[WALKER_CACHE_SIZE];
+};
+
+/* Free it with walker_free(). */
+struct walker *walker_new(struct code *code, const struct pieces *pieces, enum detail detail);
+void walker_free(struct walker *walker);
+
+void walker_begin(struct walker *walker, struct stretch stretch);
+
+/* Replace the steps with the next ones, a bounded number of them. */
+void walker_continue(struct walker *walker);

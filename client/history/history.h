@@ -1,0 +1,33 @@
+/* What each thread did, in order of time, as lines of text or of JSON. */
+#pragma once
+
+#include "client/decode/reading.h"
+
+enum history_kind {
+	SHOW_INSTRUCTIONS,
+	SHOW_BRANCHES,
+	SHOW_CALLS,
+};
+
+struct history_options {
+	enum history_kind show;
+	bool as_json;
+	bool disassemble;
+	bool source;
+	bool wall_clock;
+	bool interleave; /* the threads, by time */
+	size_t chain;    /* how many callers to show */
+
+	const char *function; /* a pattern, or NULL */
+	const char *module;
+	bool has_cpu;
+	uint64_t cpu;
+	bool has_window;
+	uint64_t from_ns; /* since the oldest time in the bundle */
+	uint64_t to_ns;
+	uint64_t last; /* records of each thread; 0 for all */
+};
+
+/* Write to @fd. Returns 0 or a negative errno; after damage, all that could be read is written. */
+int history_write(struct reading *reading, const struct history_options *options, int fd,
+                  struct error *error);

@@ -1,0 +1,32 @@
+/* One thread's part of a history: picks the records among its steps, and writes them. */
+#pragma once
+
+#include "client/history/wording.h"
+
+/* What the lanes of one history share. */
+struct sheet {
+	struct wording wording;
+	int fd;
+	struct buf out;
+	int write_status;
+	uint64_t records;
+	struct idmap renderings; /* by block */
+	struct idmap verdicts;   /* of the filters, by function */
+};
+
+struct lane;
+
+/* Returns NULL if the thread's files cannot be read. */
+struct lane *lane_open(struct sheet *sheet, const struct subject *subject, struct error *error);
+void lane_close(struct lane *lane);
+
+/* Write the records of one step. False once there are no more. */
+bool lane_advance(struct lane *lane);
+
+/* The time of the next records. */
+uint64_t lane_tsc(const struct lane *lane);
+
+void sheet_flush(struct sheet *sheet);
+
+/* Call before a code's blocks are freed. */
+void sheet_forget_blocks(struct sheet *sheet);

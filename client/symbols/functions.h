@@ -1,0 +1,10 @@
+/* Fills a binary's list of functions. */
+#pragma once
+
+#include "client/symbols/symbols.h"
+
+/* From its symbol tables, its PLT and its unwind table. */
+void functions_read_elf(struct binary *binary);
+
+/* From lines of "START SIZE NAME". False if there is no such file. */
+bool functions_read_perf_map(struct binary *binary, const char *path);

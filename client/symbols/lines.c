@@ -1,0 +1,225 @@
+#include "client/symbols/lines.h"
+
+#include <dwarf.h>
+
+#include "support/text.h"
+
+#define DEEPEST_SCOPE 200
+
+/* The code of a unit or of a function. Not every compiler writes .debug_aranges. */
+struct range {
+	uint64_t start;
+	uint64_t end;
+	Dwarf_Die die;
+};
+
+struct ranges {
+	struct range *items;
+	size_t count;
+	size_t capacity;
+};
+
+struct lines {
+	Dwarf *dwarf;
+	struct ranges units;
+	struct idmap functions; /* a struct ranges for each unit that was looked into */
+	struct idmap sources;   /* by address */
+};
+
+static void add_ranges(struct ranges *ranges, Dwarf_Die *die)
+{
+	Dwarf_Addr base, start, end;
+
+	/* The linker leaves discarded functions at address 0. */
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+		if (start && start < end)
+			VEC_PUSH(ranges, (struct range){ start, end, *die });
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+	return compare_u64(((const struct range *)a)->start, ((const struct range *)b)->start);
+}
+
+static Dwarf_Die *find_range(const struct ranges *ranges, uint64_t address)
+{
+	size_t rank = VEC_RANK(ranges, start, address);
+
+	return rank && address < ranges->items[rank - 1].end ? &ranges->items[rank - 1].die : NULL;
+}
+
+Dwarf *binary_dwarf(struct binary *binary)
+{
+	struct lines *lines = binary->lines;
+	Dwarf_CU *unit = NULL;
+	Dwarf_Die die;
+
+	if (lines)
+		return lines->dwarf;
+	lines = binary->lines = xcalloc(1, sizeof(*lines));
+	if (binary->debug.elf)
+		lines->dwarf = dwarf_begin_elf(binary->debug.elf, DWARF_C_READ, NULL);
+	if (!lines->dwarf && binary->file.elf)
+		lines->dwarf = dwarf_begin_elf(binary->file.elf, DWARF_C_READ, NULL);
+	while (lines->dwarf &&
+	       dwarf_get_units(lines->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0)
+		add_ranges(&lines->units, &die);
+	VEC_SORT(&lines->units, compare_ranges);
+	return lines->dwarf;
+}
+
+void lines_free(struct lines *lines)
+{
+	struct ranges *ranges;
+	struct source *source;
+
+	if (!lines)
+		return;
+	for (size_t position = 0; (ranges = idmap_next(&lines->functions, &position));) {
+		VEC_FREE(ranges);
+		free(ranges);
+	}
+	for (size_t position = 0; (source = idmap_next(&lines->sources, &position));)
+		for (struct source *outer; source; source = outer) {
+			outer = source->outer;
+			free(source->file);
+			free(source->inlined);
+			free(source);
+		}
+	idmap_free(&lines->functions);
+	idmap_free(&lines->sources);
+	VEC_FREE(&lines->units);
+	dwarf_end(lines->dwarf);
+	free(lines);
+}
+
+static void collect_functions(struct ranges *ranges, Dwarf_Die *parent, int depth)
+{
+	Dwarf_Die die;
+
+	for (int end = dwarf_child(parent, &die); !end; end = dwarf_siblingof(&die, &die)) {
+		if (dwarf_tag(&die) == DW_TAG_subprogram)
+			add_ranges(ranges, &die);
+		if (depth < DEEPEST_SCOPE)
+			collect_functions(ranges, &die, depth + 1);
+	}
+}
+
+static Dwarf_Die *find_function(struct lines *lines, Dwarf_Die *unit, uint64_t address)
+{
+	struct ranges *ranges = idmap_get(&lines->functions, dwarf_dieoffset(unit));
+
+	if (!ranges) {
+		ranges = xcalloc(1, sizeof(*ranges));
+		collect_functions(ranges, unit, 0);
+		VEC_SORT(ranges, compare_ranges);
+		idmap_put(&lines->functions, dwarf_dieoffset(unit), ranges);
+	}
+	return find_range(ranges, address);
+}
+
+/* Move @scope to its child that holds @address. */
+static bool descend(Dwarf_Die *scope, uint64_t address)
+{
+	Dwarf_Die die;
+
+	for (int end = dwarf_child(scope, &die); !end; end = dwarf_siblingof(&die, &die))
+		if (dwarf_haspc(&die, address) > 0) {
+			*scope = die;
+			return true;
+		}
+	return false;
+}
+
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word value;
+
+	return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : 0;
+}
+
+static char *full_path(Dwarf_Die *unit, const char *file)
+{
+	const char *folder = text_of(unit, DW_AT_comp_dir);
+	char *path;
+
+	if (!file)
+		return NULL;
+	path = file[0] == '/' || !folder || skip_prefix(file, folder)
+	               ? xstrdup(file)
+	               : xasprintf("%s/%s", folder, file);
+	replace_string(&path, printable_copy(path));
+	return path;
+}
+
+/* Make @outer the call of the inlined function @die, and return the frame inside that. */
+static struct source *enter_inlined(struct source *outer, Dwarf_Die *unit, Dwarf_Die *die)
+{
+	struct source *inner = xcalloc(1, sizeof(*inner));
+	const char *name = text_of(die, DW_AT_linkage_name);
+	Dwarf_Files *files;
+
+	if (dwarf_getsrcfiles(unit, &files, NULL) == 0)
+		outer->file = full_path(
+			unit, dwarf_filesrc(files, number_of(die, DW_AT_call_file), NULL, NULL));
+	outer->line = (unsigned)number_of(die, DW_AT_call_line);
+	if (!name)
+		name = text_of(die, DW_AT_name);
+	inner->inlined = demangle(name ? name : "?");
+	inner->outer = outer;
+	return inner;
+}
+
+static struct source *look_up(struct lines *lines, uint64_t address)
+{
+	struct source *source = xcalloc(1, sizeof(*source));
+	Dwarf_Die *unit = find_range(&lines->units, address), *function, scope;
+	Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, address) : NULL;
+	int number = 0;
+
+	if (!line)
+		return source;
+	function = find_function(lines, unit, address);
+	if (function)
+		scope = *function;
+	for (int depth = 0; function && depth < DEEPEST_SCOPE && descend(&scope, address); depth++)
+		if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
+			source = enter_inlined(source, unit, &scope);
+	dwarf_lineno(line, &number);
+	source->file = full_path(unit, dwarf_linesrc(line, NULL, NULL));
+	source->line = (unsigned)number;
+	return source;
+}
+
+const struct source *place_source(const struct place *place)
+{
+	struct binary *binary = place->function->binary;
+	struct source *source;
+
+	if (!binary_dwarf(binary))
+		return NULL;
+	source = idmap_get(&binary->lines->sources, place->address);
+	if (!source) {
+		source = look_up(binary->lines, place->address);
+		idmap_put(&binary->lines->sources, place->address, source);
+	}
+	return source->file ? source : NULL;
+}
+
+void source_format(const struct source *source, struct buf *out)
+{
+	for (; source; source = source->outer) {
+		buf_printf(out, "%s:%u", source->file ? path_name(source->file) : "?",
+		           source->line);
+		if (source->inlined)
+			buf_printf(out, " in %s, inlined at ", source->inlined);
+	}
+}

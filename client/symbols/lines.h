@@ -1,0 +1,25 @@
+/* Source lines and inlined functions, from DWARF. For one thread. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "client/symbols/symbols.h"
+
+/* Owned by the binary. Strings are printable. */
+struct source {
+	char *file; /* with its folder; NULL if unknown */
+	unsigned line;
+	char *inlined;        /* the function that this line is in, if that was inlined; or NULL */
+	struct source *outer; /* where it was inlined; NULL exactly if @inlined is */
+};
+
+/* The innermost line at @place. NULL where debug information is missing or damaged. */
+const struct source *place_source(const struct place *place);
+
+/* Append "util.h:7 in clamp, inlined at app.c:20". */
+void source_format(const struct source *source, struct buf *out);
+
+/* From the debug file or the module itself; borrowed. NULL if neither has any. */
+Dwarf *binary_dwarf(struct binary *binary);
+
+void lines_free(struct lines *lines);

@@ -1,0 +1,17 @@
+/* Lines of source files, as they are on this machine. */
+#pragma once
+
+#include "client/symbols/lines.h"
+
+/* Starts zeroed. */
+struct source_texts {
+	struct textmap by_path;
+	VEC(struct source_file *) files;
+};
+
+void source_texts_free(struct source_texts *texts);
+
+/* Append the line, printable and without its indentation. False if it cannot be read, or @source
+ * is NULL.
+ */
+bool source_text(struct source_texts *texts, const struct source *source, struct buf *out);
