@@ -12,12 +12,16 @@ ptstub_SOURCES = stub/main.c
 ptstub_LDADD = libstub.a $(COMMON_LIBS)
 
 libcommon_a_SOURCES = \
+	packets/certificates.c packets/certificates.h \
 	packets/dial.c packets/dial.h \
 	packets/endpoint.c packets/endpoint.h \
 	packets/frame.c packets/frame.h \
+	packets/gate.c packets/gate.h \
 	packets/json.c packets/json.h \
 	packets/link.c packets/link.h \
+	packets/opening.c packets/opening.h \
 	packets/pace.c packets/pace.h \
+	packets/peer.c packets/peer.h \
 	packets/scan.c packets/scan.h \
 	packets/tls.c packets/tls.h \
 	packets/tls_credentials.c \
@@ -134,6 +138,7 @@ libclient_a_SOURCES = \
 	client/calls/stack.c client/calls/stack.h \
 	client/calls/suspended.c client/calls/suspended.h \
 	client/commands/capture.c client/commands/capture.h \
+	client/commands/certs.c \
 	client/commands/commands.h \
 	client/commands/common.c \
 	client/commands/connection.c client/commands/connection.h \
@@ -143,6 +148,7 @@ libclient_a_SOURCES = \
 	client/commands/reader.c client/commands/reader.h \
 	client/commands/run.c \
 	client/decode/code.c client/decode/code.h \
+	client/commands/tunnel.c \
 	client/decode/cpu_reader.c client/decode/cpu_reader.h \
 	client/decode/decode.c client/decode/decode.h \
 	client/decode/image.c client/decode/image.h \
@@ -157,6 +163,7 @@ libclient_a_SOURCES = \
 	client/history/history.c client/history/history.h \
 	client/history/lane.c client/history/lane.h \
 	client/history/wording.c client/history/wording.h \
+	client/pull/bridge.c client/pull/bridge.h \
 	client/pull/download.c client/pull/download.h \
 	client/pull/fetch.c client/pull/fetch.h \
 	client/pull/local_stub.c client/pull/local_stub.h \

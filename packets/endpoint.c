@@ -12,6 +12,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "packets/peer.h"
 #include "support/file.h"
 #include "support/text.h"
 #include "trace/clock.h"
@@ -90,7 +91,8 @@ struct endpoint_text endpoint_text(const struct endpoint *endpoint)
 	return result;
 }
 
-static int resolve(const struct endpoint *endpoint, struct addrinfo **list, struct error *error)
+static int resolve(const struct endpoint *endpoint, unsigned reach, struct addrinfo **list,
+                   struct error *error)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
 	/* No name resolves to both loopback addresses, whatever /etc/hosts says. */
@@ -98,6 +100,8 @@ static int resolve(const struct endpoint *endpoint, struct addrinfo **list, stru
 	char port[8];
 	int status;
 
+	if (reach & REACH_EVERYWHERE_BY_DEFAULT && !endpoint->name[0])
+		hints.ai_flags |= AI_PASSIVE;
 	snprintf(port, sizeof(port), "%u", endpoint->port);
 	status = getaddrinfo(loopback ? NULL : endpoint->name, port, &hints, list);
 	if (status != 0)
@@ -172,7 +176,7 @@ int endpoint_connect(const struct endpoint *endpoint, int cancel_fd, struct erro
 
 		fd = connect_to(&address.any, sizeof(address.local), cancel_fd);
 	} else {
-		if (resolve(endpoint, &list, error) < 0)
+		if (resolve(endpoint, 0, &list, error) < 0)
 			return error_status(error);
 		for (const struct addrinfo *item = list; item && fd < 0 && fd != -EINTR;
 		     item = item->ai_next)
@@ -192,7 +196,10 @@ static int listen_on(struct listener *listener, const union address *address, so
 		return -errno;
 	set_option(fd, SOL_SOCKET, SO_REUSEADDR);
 	/* bind() gives a Unix socket's file the mode that the socket has. */
-	fchmod(fd, S_IRUSR | S_IWUSR);
+	fchmod(fd, listener->reach & REACH_OTHER_USERS ? DEFFILEMODE : S_IRUSR | S_IWUSR);
+	/* Each family has a socket of its own then. */
+	if (!listener->endpoint.name[0])
+		set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY);
 	if (bind(fd, &address->any, size) < 0 || listen(fd, BACKLOG) < 0) {
 		int status = -errno;
 
@@ -222,20 +229,19 @@ static bool is_abandoned_socket(const union address *address)
 static int listen_unix(struct listener *listener)
 {
 	union address address = unix_address(listener->endpoint.name);
+	mode_t mask;
+	int status;
 
 	if (is_abandoned_socket(&address))
 		unlink(address.local.sun_path);
-	return listen_on(listener, &address, sizeof(address.local));
+	/* A chmod() afterwards could be led to another file. */
+	mask = umask(0);
+	status = listen_on(listener, &address, sizeof(address.local));
+
+	umask(mask);
+	return status;
 }
 
-static bool is_loopback(const union address *address)
-{
-	if (address->any.sa_family == AF_INET6)
-		return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
-	return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-}
-
-/* -ENETUNREACH stands for an address that is not loopback. */
 static int listen_tcp(struct listener *listener, const struct addrinfo *list)
 {
 	int status = -EADDRNOTAVAIL;
@@ -245,7 +251,7 @@ static int listen_tcp(struct listener *listener, const struct addrinfo *list)
 		socklen_t size = list->ai_addrlen;
 
 		memcpy(&address, list->ai_addr, size);
-		if (!is_loopback(&address))
+		if (!(listener->reach & REACH_ANY_ADDRESS) && !address_is_loopback(&address.any))
 			return -ENETUNREACH;
 		/* Both families keep the port in the same place. */
 		address.v4.sin_port = htons(listener->endpoint.port);
@@ -260,16 +266,17 @@ static int listen_tcp(struct listener *listener, const struct addrinfo *list)
 	return listener->count ? 0 : status;
 }
 
-int listener_open(struct listener *listener, const struct endpoint *endpoint, struct error *error)
+int listener_open(struct listener *listener, const struct endpoint *endpoint, unsigned reach,
+                  struct error *error)
 {
 	struct addrinfo *list;
 	int status;
 
-	*listener = (struct listener){ .endpoint = *endpoint };
+	*listener = (struct listener){ .endpoint = *endpoint, .reach = reach };
 	if (endpoint->kind == ENDPOINT_UNIX) {
 		status = listen_unix(listener);
 	} else {
-		if (resolve(endpoint, &list, error) < 0)
+		if (resolve(endpoint, reach, &list, error) < 0)
 			return error_status(error);
 		/* The free port of one family may be taken in the other. */
 		int attempts = endpoint->port ? 1 : 8;
@@ -285,10 +292,7 @@ int listener_open(struct listener *listener, const struct endpoint *endpoint, st
 		return 0;
 	listener_close(listener);
 	if (status == -ENETUNREACH)
-		return fail(error, EACCES,
-		            "will not listen on %s, since whoever connects can run code as you; "
-		            "listen on :%u, which is loopback, and forward that port with ssh -L",
-		            endpoint->name, endpoint->port);
+		return fail(error, ENETUNREACH, "%s is not loopback", endpoint->name);
 	/* Test boards look for gdbserver's words at the end of the line. */
 	return fail(error, -status,
 	            "listen somewhere else, or on :0 for any free port. "
@@ -304,22 +308,12 @@ void listener_close(struct listener *listener)
 		close(listener->fds[--listener->count]);
 }
 
-int listener_accept(int listening_fd, char *peer, size_t peer_size)
+int listener_accept(int listening_fd)
 {
-	char host[INET6_ADDRSTRLEN], port[8];
-	union address address = { 0 };
-	socklen_t size = sizeof(address);
-	int fd = accept4(listening_fd, &address.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
 	if (fd < 0)
 		return -errno;
-	if (address.any.sa_family == AF_UNIX ||
-	    getnameinfo(&address.any, size, host, sizeof(host), port, sizeof(port),
-	                NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
-		snprintf(peer, peer_size, "a local socket");
-		return fd;
-	}
-	snprintf(peer, peer_size, "host %s, port %s", host, port);
 	tune_tcp(fd);
 	return fd;
 }

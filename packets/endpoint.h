@@ -18,13 +18,21 @@ struct endpoint {
 	uint16_t port;
 };
 
-/* "localhost" means both 127.0.0.1 and ::1. */
-#define LISTENER_MAX_SOCKETS 2
+/* A name may stand for several addresses, as "localhost" does. */
+#define LISTENER_MAX_SOCKETS 8
+
+/* Who can reach a listener, besides its owner on this machine. */
+enum reach {
+	REACH_OTHER_USERS = 1 << 0, /* a Unix socket's file does not keep them out */
+	REACH_ANY_ADDRESS = 1 << 1,
+	REACH_EVERYWHERE_BY_DEFAULT = 1 << 2, /* no host means every interface, not loopback */
+};
 
 struct listener {
 	struct endpoint endpoint; /* with the port that was really bound */
 	int fds[LISTENER_MAX_SOCKETS];
 	size_t count;
+	unsigned reach;
 };
 
 /* Accepts HOST:PORT, [V6]:PORT, :PORT, PORT, unix:PATH, - and stdio. Returns 0 or -EINVAL. */
@@ -45,13 +53,12 @@ int socket_await(int fd, short events, int cancel_fd, uint64_t deadline);
 /* Returns a connected, non-blocking socket that the caller closes, or a negative errno. */
 int endpoint_connect(const struct endpoint *endpoint, int cancel_fd, struct error *error);
 
-/* Listen on a Unix socket that only its owner can reach, or on loopback.
- * Returns 0 or a negative errno; -EACCES for any other address.
- */
-int listener_open(struct listener *listener, const struct endpoint *endpoint, struct error *error);
+/* Returns 0 or a negative errno: -ENETUNREACH for an address that is beyond @reach. */
+int listener_open(struct listener *listener, const struct endpoint *endpoint, unsigned reach,
+                  struct error *error);
 
 /* Also removes a Unix socket's file. Idempotent. */
 void listener_close(struct listener *listener);
 
-/* Returns a non-blocking socket and describes the other end in @peer, or a negative errno. */
-int listener_accept(int listening_fd, char *peer, size_t peer_size);
+/* Returns a non-blocking socket, or a negative errno. */
+int listener_accept(int listening_fd);

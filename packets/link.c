@@ -112,6 +112,18 @@ void link_notify(struct link *link, const void *payload, size_t size)
 	frame_add(&link->output, '%', payload, size);
 }
 
+void link_refuse(struct link *link, const char *reason)
+{
+	struct buf payload = { 0 };
+
+	buf_add_string(&payload, "E.");
+	frame_escape(&payload, reason, strlen(reason));
+	buf_add_byte(&link->output, '+');
+	link_send(link, payload.data, payload.size);
+	link_flush(link);
+	buf_free(&payload);
+}
+
 void link_interrupt(struct link *link)
 {
 	buf_add_byte(&link->output, 0x03);

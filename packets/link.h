@@ -31,6 +31,9 @@ enum frame_kind link_next(struct link *link, struct buf *payload);
 void link_send(struct link *link, const void *payload, size_t size);
 void link_notify(struct link *link, const void *payload, size_t size);
 
+/* Answer whatever the peer asks first with an error, as far as that can be sent at once. */
+void link_refuse(struct link *link, const char *reason);
+
 /* Queue the byte that interrupts a waiting peer. */
 void link_interrupt(struct link *link);
 

@@ -65,8 +65,7 @@ static int receive_bytes(void *context, unsigned char *out, size_t size)
 	return (int)got;
 }
 
-/* The size of @host as an IP address, which goes to @out; 0 if it is a name. */
-static size_t parse_address(const char *host, uint8_t out[static 16])
+size_t tls_parse_address(const char *host, uint8_t out[static 16])
 {
 	if (inet_pton(AF_INET, host, out) == 1)
 		return 4;
@@ -76,7 +75,7 @@ static size_t parse_address(const char *host, uint8_t out[static 16])
 static bool has_address(const mbedtls_x509_crt *certificate, const char *host)
 {
 	uint8_t address[16];
-	size_t size = parse_address(host, address);
+	size_t size = tls_parse_address(host, address);
 
 	for (const mbedtls_x509_sequence *name = &certificate->subject_alt_names; name && size;
 	     name = name->next)
@@ -119,7 +118,7 @@ static int inspect_certificate(void *context, mbedtls_x509_crt *certificate, int
 	if (!tls->host)
 		return 0;
 	list_names(certificate, &tls->names);
-	if (parse_address(tls->host, address) && !has_address(certificate, tls->host))
+	if (tls_parse_address(tls->host, address) && !has_address(certificate, tls->host))
 		*flags |= MBEDTLS_X509_BADCERT_CN_MISMATCH;
 	if (strcmp(tls->host, "localhost") == 0 &&
 	    (has_address(certificate, "127.0.0.1") || has_address(certificate, "::1")))
@@ -144,7 +143,7 @@ struct tls *tls_open(struct tls_credentials *credentials, int fd, const char *ho
 	code = mbedtls_ssl_setup(&tls->ssl, &credentials->config);
 	if (!code && host)
 		code = mbedtls_ssl_set_hostname(&tls->ssl,
-		                                parse_address(host, address) ? NULL : host);
+		                                tls_parse_address(host, address) ? NULL : host);
 	if (code) {
 		error_format(error, EINVAL, false, "cannot set up TLS: %s",
 		             tls_error_text(code).text);

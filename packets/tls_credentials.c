@@ -27,6 +27,13 @@ static const int suites[] = {
 	0,
 };
 
+void tls_start_library(void)
+{
+#if MBEDTLS_VERSION_MAJOR >= 3 && defined(MBEDTLS_PSA_CRYPTO_C)
+	psa_crypto_init();
+#endif
+}
+
 int tls_random(UNUSED void *unused, unsigned char *out, size_t size)
 {
 	while (size) {
@@ -240,9 +247,7 @@ struct tls_credentials *tls_credentials_load(const struct tls_files *files, enum
 {
 	struct tls_credentials *credentials = xcalloc(1, sizeof(*credentials));
 
-#if MBEDTLS_VERSION_MAJOR >= 3 && defined(MBEDTLS_PSA_CRYPTO_C)
-	psa_crypto_init();
-#endif
+	tls_start_library();
 	credentials->role = role;
 	mbedtls_ssl_config_init(&credentials->config);
 	mbedtls_x509_crt_init(&credentials->authorities);

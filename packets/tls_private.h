@@ -24,6 +24,12 @@ struct tls_credentials {
 /* Read the revocation list again if its file has changed. Returns 0 or a negative errno. */
 int tls_refresh_revocations(struct tls_credentials *credentials, struct error *error);
 
+/* Call this before anything else of Mbed TLS. */
+void tls_start_library(void);
+
+/* The size of @host as an IP address, which goes to @out; 0 if it is a name. */
+size_t tls_parse_address(const char *host, uint8_t out[static 16]);
+
 /* The kernel's generator, in the form that Mbed TLS calls. */
 int tls_random(void *unused, unsigned char *out, size_t size);
 

@@ -12,8 +12,8 @@ static const char usage[] =
 	"       ptstub --check [--json]\n"
 	"Serve a program to GDB, LLDB or ptscope, and record its branches as Intel PT.\n"
 	"\n"
-	"COMM is HOST:PORT, [V6]:PORT or :PORT on loopback (port 0 picks a free one),\n"
-	"unix:PATH, or - for standard input and output.\n"
+	"COMM is HOST:PORT, [V6]:PORT or :PORT (port 0 picks a free one), unix:PATH, or - for\n"
+	"standard input and output. :PORT means loopback, or with TLS every interface.\n"
 	"\n"
 	"Tracing:\n"
 	"  --engine=ENGINE      auto (the default), hardware, translate or step\n"
@@ -21,6 +21,14 @@ static const char usage[] =
 	"  --buffer=SIZE        trace to keep for each thread with --record (default 1M)\n"
 	"  --check              say which engines work here, and how to allow the others\n"
 	"  --json               with --check, print JSON\n"
+	"\n"
+	"Access:\n"
+	"  --tls=DIR            serve only clients with a certificate; see 'ptscope certs'\n"
+	"  --tls-ca=FILE, --tls-cert=FILE, --tls-key=FILE\n"
+	"                       the same with files of your own, in PEM or DER\n"
+	"  --tls-crl=FILE       refuse clients that are on this revocation list\n"
+	"  --allow-user=NAME    without TLS, also serve this local user\n"
+	"  --insecure           without TLS, let anyone who reaches HOST run code as you\n"
 	"\n"
 	"Serving:\n"
 	"  --attach             debug the running process PID\n"
@@ -41,6 +49,7 @@ static const char usage[] =
 	"  ptstub :1234 ./app               then in GDB:  target remote :1234\n"
 	"                                   or in LLDB:   gdb-remote 1234\n"
 	"  ptstub --record :1234 ./server   later:        ptscope pull :1234\n"
+	"  ptstub --tls=server :1234 ./app  from afar:    ptscope tunnel --tls=client HOST:1234\n"
 	"  LLDB_DEBUGSERVER_PATH=$(command -v ptstub) lldb ./app\n";
 
 #define FLAG(name, member, value)                             \
@@ -55,6 +64,7 @@ static const struct {
 } flags[] = {
 	FLAG("--multi", multi, true),
 	FLAG("--once", once, true),
+	FLAG("--insecure", insecure, true),
 	FLAG("--check", check, true),
 	FLAG("--json", json, true),
 	FLAG("--defer", defer, true),
@@ -64,6 +74,19 @@ static const struct {
 	FLAG("--remote-debug", debug, true),
 	FLAG("--disable-randomization", randomize, false),
 	FLAG("--no-disable-randomization", randomize, true),
+};
+
+static const struct {
+	const char *name;
+	size_t offset;
+} paths[] = {
+	{ "--tls", offsetof(struct options, tls.folder) },
+	{ "--tls-ca", offsetof(struct options, tls.ca) },
+	{ "--tls-cert", offsetof(struct options, tls.cert) },
+	{ "--tls-key", offsetof(struct options, tls.key) },
+	{ "--tls-crl", offsetof(struct options, tls.crl) },
+	{ "--debug-file", offsetof(struct options, debug_file) },
+	{ "--log-file", offsetof(struct options, debug_file) },
 };
 
 /* gdbserver's and lldb-server's flags that change nothing here. */
@@ -100,10 +123,9 @@ static int set_fd(struct options *options, const char *value, struct error *erro
 	return 0;
 }
 
-static int set_debug_file(struct options *options, const char *value, UNUSED struct error *error)
+static int allow_user(struct options *options, const char *value, struct error *error)
 {
-	options->debug_file = value;
-	return 0;
+	return users_add(&options->allowed_users, value, error);
 }
 
 static int set_log_channels(struct options *options, UNUSED const char *value,
@@ -158,9 +180,8 @@ static const struct {
 	{ "--buffer", set_buffer },
 	{ "--fd", set_fd },
 	{ "--disable-packet", set_disabled_packets },
-	{ "--debug-file", set_debug_file },
+	{ "--allow-user", allow_user },
 	{ "--debug-format", ignore_value },
-	{ "--log-file", set_debug_file },
 	{ "--log-channels", set_log_channels },
 };
 
@@ -174,6 +195,24 @@ static int take_wrapper(struct options *options, char ***rest, struct error *err
 	return 0;
 }
 
+static bool is_named(const char *word, const char *name)
+{
+	const char *end = skip_prefix(word, name);
+
+	return end && (!*end || *end == '=');
+}
+
+/* What follows the '=' in @word, or else the next word. NULL if there is none. */
+static const char *take_value(const char *word, char ***rest, struct error *error)
+{
+	if (strchr(word, '='))
+		return strchr(word, '=') + 1;
+	if (**rest)
+		return *(*rest)++;
+	error_format(error, EINVAL, false, "%s needs a value", word);
+	return NULL;
+}
+
 /* Takes @word, and perhaps more from *@rest. */
 static int take_option(struct options *options, const char *word, char ***rest, struct error *error)
 {
@@ -183,14 +222,19 @@ static int take_option(struct options *options, const char *word, char ***rest, 
 			return 0;
 		}
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
-		const char *value = skip_prefix(word, settings[i].name);
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		const char **path = (const char **)(void *)((char *)options + paths[i].offset);
 
-		if (!value || (*value && *value != '='))
+		if (is_named(word, paths[i].name))
+			return (*path = take_value(word, rest, error)) ? 0 : -EINVAL;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		const char *value;
+
+		if (!is_named(word, settings[i].name))
 			continue;
-		if (!*value && !**rest)
-			return fail(error, EINVAL, "%s needs a value", word);
-		return settings[i].set(options, *value ? value + 1 : *(*rest)++, error);
+		value = take_value(word, rest, error);
+		return value ? settings[i].set(options, value, error) : -EINVAL;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
 		if (strcmp(word, ignored[i]) == 0)
@@ -221,8 +265,23 @@ static int take_target(struct options *options, char **rest, bool attach, struct
 	return 0;
 }
 
+static int check_access(const struct options *options, struct error *error)
+{
+	if (!tls_is_wanted(&options->tls))
+		return 0;
+	if (options->fd >= 0 || options->endpoint.kind == ENDPOINT_STDIO)
+		return fail(error, EINVAL, "TLS needs an address to listen on, such as :1234");
+	if (options->insecure || options->allowed_users.count)
+		return fail(error, EINVAL,
+		            "--insecure and --allow-user do not go with TLS, where certificates "
+		            "decide");
+	return 0;
+}
+
 static int check_combination(const struct options *options, struct error *error)
 {
+	if (check_access(options, error) < 0)
+		return error_status(error);
 	if (options->record && !options->program && !options->attach_pid)
 		return fail(error, EINVAL, "--record needs a program, or --attach");
 	if (options->buffer && !options->record)
@@ -274,10 +333,14 @@ int options_parse(struct options *options, char **arguments, struct error *error
 	if ((comm && endpoint_parse(comm, &options->endpoint, error) < 0) ||
 	    take_target(options, rest, attach, error) < 0)
 		return error_status(error);
-	return check_combination(options, error);
+	if (check_combination(options, error) < 0)
+		return error_status(error);
+	users_add_sudo(&options->allowed_users);
+	return 0;
 }
 
 void options_free(struct options *options)
 {
 	strings_free(&options->wrapper);
+	VEC_FREE(&options->allowed_users);
 }

@@ -5,6 +5,8 @@
 
 #include "linux/engine.h"
 #include "packets/endpoint.h"
+#include "packets/peer.h"
+#include "packets/tls.h"
 
 /* For --disable-packet, which lets a client be tested against a lesser stub. */
 enum disabled_packet {
@@ -18,7 +20,10 @@ enum disabled_packet {
 /* Strings are borrowed from the command line. */
 struct options {
 	struct endpoint endpoint;
-	int fd;         /* a connected socket in place of the endpoint, or -1 */
+	int fd; /* a connected socket in place of the endpoint, or -1 */
+	struct tls_files tls;
+	struct users allowed_users;
+	bool insecure;
 	char **program; /* with its arguments; NULL if there is none */
 	struct strings wrapper;
 	pid_t attach_pid;

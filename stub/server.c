@@ -75,37 +75,51 @@ static int watch_signals(struct server *server, struct error *error)
 	return 0;
 }
 
-static void stop_listening(struct server *server)
+void server_note_service(struct server *server)
 {
-	for (size_t i = 0; i < server->listener.count; i++)
-		loop_watch(&server->loop, &server->listening[i].watch, 0);
-	listener_close(&server->listener);
+	if (server->options->once)
+		gate_close(&server->gate);
 }
 
-static void on_connection(struct watch *watch)
+/* Of the clients that hold nothing, the one that has been here longest. NULL if there is none. */
+static struct session *find_idle_session(const struct server *server)
 {
-	struct server *server = CONTAINER_OF(watch, struct listening, watch)->server;
-	struct error error;
-	char peer[96];
-	int fd = listener_accept(watch->fd, peer, sizeof(peer));
+	struct session *session;
 
-	if (fd < 0)
-		return;
-	if (server->session_count == MAX_SESSIONS) {
-		log_message("refused %s: %d clients are connected already", peer, MAX_SESSIONS);
-		close(fd);
+	TAILQ_FOREACH(session, &server->sessions, link_in_server)
+		if (session != server->debugger && session != server->follower &&
+		    !session->parked && !session->waiting && !session->pull.snapshot.taken)
+			return session;
+	return NULL;
+}
+
+static void on_client(struct gate *gate, struct link *link, const char *who)
+{
+	struct server *server = CONTAINER_OF(gate, struct server, gate);
+	struct session *idle = find_idle_session(server);
+	struct error error;
+
+	if (server->session_count >= MAX_SESSIONS && !idle) {
+		log_message("refused %s: %d clients are connected already", who, MAX_SESSIONS);
+		link_refuse(link, "too many clients are connected");
+		link_close(link);
 		return;
 	}
-	log_plain("Remote debugging from %s", peer);
-	if (session_open(server, fd, fd, &error) < 0)
+	if (server->session_count >= MAX_SESSIONS) {
+		log_message("dropped an idle client, to make room for another");
+		session_free(idle);
+	}
+	log_plain("Remote debugging from %s", who);
+	if (session_open(server, link, &error) < 0)
 		log_message("%s", error.text);
-	else if (server->options->once)
-		stop_listening(server);
+	/* A recording must outlast a pull that fails. */
+	else if (!server->holds_recording)
+		server_note_service(server);
 }
 
 static void announce_listening(const struct server *server)
 {
-	const struct endpoint *endpoint = &server->listener.endpoint;
+	const struct endpoint *endpoint = &server->gate.listener.endpoint;
 
 	if (endpoint->kind == ENDPOINT_UNIX)
 		log_plain("Listening on unix:%s", endpoint->name);
@@ -113,17 +127,37 @@ static void announce_listening(const struct server *server)
 		log_plain("Listening on port %u", endpoint->port);
 }
 
-static void start_accepting(struct server *server)
+static int open_gate(struct server *server, struct error *error)
 {
-	for (size_t i = 0; i < server->listener.count; i++) {
-		server->listening[i] = (struct listening){
-			.watch = { .fd = server->listener.fds[i], .ready = on_connection },
-			.server = server,
-		};
-		loop_watch(&server->loop, &server->listening[i].watch, EPOLLIN);
-	}
-	if (server->listener.count)
-		announce_listening(server);
+	const struct options *options = server->options;
+	struct gate *gate = &server->gate;
+	int status;
+
+	*gate = (struct gate){
+		.loop = &server->loop,
+		.policy = { .users = &options->allowed_users, .insecure = options->insecure },
+		.admit = on_client,
+	};
+	if (tls_is_wanted(&options->tls) &&
+	    !(gate->policy.credentials = tls_credentials_load(&options->tls, TLS_SERVER, error)))
+		return error_status(error);
+	status = gate_open(gate, &options->endpoint, error);
+	if (status != -ENETUNREACH)
+		return status;
+	return fail(
+		error, EACCES,
+		"will not listen on %s without TLS, since whoever connects can run code as you; "
+		"make certificates with 'ptscope certs DIR HOST' and add --tls=DIR/server, or "
+		"on a network that you trust, add --insecure",
+		options->endpoint.name);
+}
+
+static int open_descriptors(struct server *server, int in_fd, int out_fd, struct error *error)
+{
+	struct link link;
+
+	link_init(&link, in_fd, out_fd);
+	return session_open(server, &link, error);
 }
 
 /* The protocol moves to new descriptors; the program gets no input, and stderr for its output. */
@@ -136,7 +170,7 @@ static int open_stdio(struct server *server, struct error *error)
 	dup2(nothing, STDIN_FILENO);
 	dup2(STDERR_FILENO, STDOUT_FILENO);
 	close_fd(&nothing);
-	return session_open(server, in, out, error);
+	return open_descriptors(server, in, out, error);
 }
 
 static int open_channel(struct server *server, struct error *error)
@@ -147,11 +181,11 @@ static int open_channel(struct server *server, struct error *error)
 		if (fcntl(options->fd, F_SETFD, FD_CLOEXEC) < 0)
 			return fail_errno(error, errno, "cannot use --fd=%d", options->fd);
 		fcntl(options->fd, F_SETFL, fcntl(options->fd, F_GETFL) | O_NONBLOCK);
-		return session_open(server, options->fd, options->fd, error);
+		return open_descriptors(server, options->fd, options->fd, error);
 	}
 	if (options->endpoint.kind == ENDPOINT_STDIO)
 		return open_stdio(server, error);
-	return listener_open(&server->listener, &options->endpoint, error);
+	return open_gate(server, error);
 }
 
 static void turn(struct server *server)
@@ -208,7 +242,7 @@ static bool has_nothing_to_serve(const struct server *server)
 {
 	if (server->session_count)
 		return false;
-	return !server->listener.count ||
+	return !gate_is_open(&server->gate) ||
 	       (!server->options->multi && !server->extended && !server->holds_recording &&
 	        !server_has_processes(server));
 }
@@ -227,7 +261,7 @@ static void serve(struct server *server)
 		if (server->ending || has_nothing_to_serve(server))
 			return;
 		/* Test boards wait for this before they connect again. */
-		if (was_attended && !server->debugger) {
+		if (was_attended && !server->debugger && gate_is_open(&server->gate)) {
 			log_plain("Remote side has terminated connection.  ptstub will reopen the "
 			          "connection.");
 			announce_listening(server);
@@ -253,7 +287,7 @@ static void announce_departures(const struct server *server)
 static void shut_down(struct server *server)
 {
 	server->ending = true;
-	stop_listening(server);
+	gate_close(&server->gate);
 	/* Never undone: nothing is to run again under our control. */
 	control_pause(&server->control);
 	LIST_EACH_SAFE(session, &server->sessions, link_in_server)
@@ -294,14 +328,18 @@ int server_run(const struct options *options, struct error *error)
 		status = open_channel(&server, error);
 	if (status == 0)
 		status = start_target(&server, error);
+	if (status == 0 && gate_is_open(&server.gate))
+		status = gate_start(&server.gate, error);
 	if (status == 0) {
-		start_accepting(&server);
-		if (options->fd < 0 && options->endpoint.kind == ENDPOINT_STDIO)
+		if (gate_is_open(&server.gate))
+			announce_listening(&server);
+		else if (options->fd < 0)
 			log_plain("Remote debugging using stdio");
 		serve(&server);
 	}
 	shut_down(&server);
 
+	tls_credentials_free(server.gate.policy.credentials);
 	resume_free(&server.dropped);
 	launcher_free(&server.launcher);
 	control_free(&server.control);

@@ -1,6 +1,7 @@
 /* The stub as a whole: its connections, its processes, and when it ends. */
 #pragma once
 
+#include "packets/gate.h"
 #include "stub/control.h"
 #include "stub/launcher.h"
 #include "stub/options.h"
@@ -12,11 +13,6 @@
 
 struct session;
 
-struct listening {
-	struct watch watch;
-	struct server *server;
-};
-
 struct server {
 	const struct options *options;
 	struct loop loop;
@@ -24,8 +20,7 @@ struct server {
 	struct control control;
 	struct launcher launcher;
 
-	struct listener listener;
-	struct listening listening[LISTENER_MAX_SOCKETS];
+	struct gate gate;
 	struct watch signals;
 	bool more_events; /* the last poll of the processes left some */
 
@@ -47,6 +42,9 @@ struct server {
  * could not start.
  */
 int server_run(const struct options *options, struct error *error);
+
+/* A client has been served in earnest, which uses up --once. */
+void server_note_service(struct server *server);
 
 /* Whether any process is left, not counting killed ones. */
 bool server_has_processes(const struct server *server);

@@ -48,15 +48,15 @@ static int update_watches(struct session *session)
 	return loop_watch(loop, &session->input, in);
 }
 
-int session_open(struct server *server, int in_fd, int out_fd, struct error *error)
+int session_open(struct server *server, const struct link *link, struct error *error)
 {
 	struct session *session = xcalloc(1, sizeof(*session));
 	int status;
 
 	session->server = server;
-	link_init(&session->link, in_fd, out_fd);
-	session->input = (struct watch){ .fd = in_fd, .ready = on_input };
-	session->output = (struct watch){ .fd = out_fd, .ready = on_output };
+	session->link = *link;
+	session->input = (struct watch){ .fd = link->in_fd, .ready = on_input };
+	session->output = (struct watch){ .fd = link->out_fd, .ready = on_output };
 	TAILQ_INSERT_TAIL(&server->sessions, session, link_in_server);
 	server->session_count++;
 	status = update_watches(session);

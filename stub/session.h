@@ -50,8 +50,8 @@ struct session {
 	TAILQ_ENTRY(session) link_in_server;
 };
 
-/* Takes over the descriptors, also on failure. Returns 0 or a negative errno. */
-int session_open(struct server *server, int in_fd, int out_fd, struct error *error);
+/* Takes over @link, also on failure. Returns 0 or a negative errno. */
+int session_open(struct server *server, const struct link *link, struct error *error);
 
 /* Do what can be done without waiting. Returns true if anything was; @session may be freed. */
 bool session_advance(struct session *session);

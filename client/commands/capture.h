@@ -10,3 +10,5 @@ extern const struct subcommand capture_commands[];
 
 int command_run(int count, char **arguments);
 int command_pull(int count, char **arguments);
+int command_certs(int count, char **arguments);
+int command_tunnel(int count, char **arguments);

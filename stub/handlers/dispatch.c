@@ -49,6 +49,7 @@ static int become_debugger(struct request *request)
 		if (server->debugger || !control_is_still(request->control))
 			return REPLY_WHEN_STILL;
 		server->debugger = session;
+		server_note_service(server);
 		control_debugger_arrives(request->control);
 	}
 	preferences->takes_all_stops = session->dialect.lldb;

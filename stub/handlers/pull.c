@@ -46,6 +46,7 @@ static int finish_snapshot(struct request *request)
 		session->server->holds_recording = false;
 	snapshot_free(&session->pull.snapshot);
 	session->pull.token = 0;
+	server_note_service(session->server);
 	return REPLY_OK;
 }
 
