@@ -18,6 +18,8 @@
 #include "support/text.h"
 
 #define MAX_NUMBERED 1000
+/* Of %n, so that the rest of the pattern fits in a file name too. */
+#define LONGEST_NAME 128
 
 char *staging_expand(const char *pattern, const char *name, int pid)
 {
@@ -33,7 +35,7 @@ char *staging_expand(const char *pattern, const char *name, int pid)
 
 		pattern += special;
 		if (special && *pattern == 'n')
-			buf_add_string(&out, name);
+			buf_printf(&out, "%.*s", LONGEST_NAME, name);
 		else if (special && *pattern == 'p')
 			buf_printf(&out, "%d", pid);
 		else

@@ -119,7 +119,11 @@ class Refusals(Case):
             for arguments, pattern in (
                     ([":0", "/nonexistent"], "cannot run /nonexistent: No such file"),
                     ([f":{taken.getsockname()[1]}", executable], "Address already in use.$"),
-                    (["0.0.0.0:0", executable], "will not listen on 0.0.0.0"),
+                    (["--tls=nowhere", ":0", executable], "cannot read .* nowhere/ca.pem"),
+                    (["--tls-ca=x", ":0", executable], "all of --tls-ca, --tls-cert and"),
+                    (["--tls=x", "-", executable], "TLS needs an address"),
+                    (["--tls=x", "--insecure", ":0", executable], "do not go with TLS"),
+                    (["--allow-user=no one", ":0", executable], "there is no user 'no one'"),
                     (["--attach", ":0", "4194303"], "No such process"),
                     ([":0", program("narrow.S", "-m32", "-nostdlib", "-static")], "32-bit"),
                     (["--engine=magic", ":0", executable], "choose from auto, hardware"),

@@ -1,0 +1,135 @@
+"""Valid inputs for each fuzz target, from which libFuzzer starts."""
+import json
+import struct
+import zlib
+
+from protocol import escape
+
+PSB = b"\x02\x82" * 8
+TRACE = (PSB + b"\x19\x10\0\0\0\0\0\0\x02\x23\x99\x01\x51\x00\x10\x40\x00\x06"
+         b"\x19\x30\0\0\0\0\0\0\x01")
+SWITCHES = b"".join(struct.pack("<IHHIIIIQ", 15, flags, 32, 0, 0, 7, 7, time)
+                    for flags, time in ((0, 1), (0x2000, 100)))
+CONVERSION = {"timeMult": 1, "timeShift": 0, "timeZero": "0"}
+CPU_INFO = {"vendor": "GenuineIntel", "family": 6, "model": 106, "stepping": 6}
+START = {"type": "intel-pt", "iptTraceSize": 4096, "enableTsc": True, "psbPeriod": 1,
+         "processBufferSizeLimit": 1 << 20, "perCpuTracing": False,
+         "disableCgroupFiltering": False}
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def elf():
+    note = struct.pack("<III4s8s", 4, 8, 3, b"GNU", b"buildid!")
+    header = b"\x7fELF\x02\x01\x01".ljust(16, b"\0") + struct.pack(
+        "<HHIQQQIHHHHHH", 3, 62, 1, 0, 64, 0, 0, 64, 56, 2, 0, 0, 0)
+    segments = [struct.pack("<IIQQQQQQ", kind, 5, offset, offset, offset, size, size, 4)
+                for kind, offset, size in ((1, 0, 176 + len(note)), (4, 176, len(note)))]
+    return header + b"".join(segments) + note
+
+
+def description(per_cpu=False, path="/bin/app"):
+    trace = {"pt": {"file": "pt", "size": len(TRACE), "firstOffset": "0"}}
+    thread = {"id": 1, "tid": 7, "name": "app", "wrapped": False, "registers": {"rip": "0x401000"}}
+    cpu = {"id": 2, "cpu": 0, **trace, "switches": {"file": "other", "size": len(SWITCHES)}}
+    module = {"id": 1, "path": path, "size": len(elf()), "buildId": "6275696c64696421",
+              "layout": "0x1", "file": "other", "fromMemory": False,
+              "origin": {"device": "1", "inode": "2", "modifiedNs": "3"}}
+    segment = {"command": ["app"], "executable": path, "startTsc": "1", "modules": [module],
+               "mappings": [{"start": "0x401000", "end": "0x402000", "module": 1, "offset": 0,
+                             "fromTsc": "1", "untilTsc": "99"}],
+               "threads": [thread if per_cpu else {**thread, **trace}],
+               "cpus": [cpu] * per_cpu, "cpuScope": "process"}
+    return {"format": 1, "engine": "step", "host": {"name": "h", "kernel": "6"},
+            "cpuInfo": CPU_INFO, "tscPerfZeroConversion": CONVERSION,
+            "mtc": {"period": 3, "numerator": 2, "denominator": 1},
+            "anchors": [{"tsc": "1", "monotonicNs": "1", "wallNs": "1"}],
+            "processes": [{"pid": 7, "segments": [segment], "exit": {
+                "reason": "signal", "signal": 11, "tid": 7, "address": "0x0"}}]}
+
+
+def bundles():
+    lldb = {"type": "intel-pt", "cpuInfo": CPU_INFO, "tscPerfZeroConversion": CONVERSION,
+            "processes": [{"pid": 7, "threads": [{"tid": 7, "iptTrace": "pt"}], "modules": [
+                {"systemPath": "/bin/app", "file": "other", "loadAddress": "0x400000"}]}]}
+    cpus = {"cpus": [{"id": 0, "iptTrace": "pt", "contextSwitchTrace": "other"}]}
+    return [compact(text) + b"\n" + TRACE + b"----" + other for text, other in (
+        (description(), elf()), (description(per_cpu=True), SWITCHES), (lldb, elf()),
+        ({**lldb, **cpus}, SWITCHES))]
+
+
+def page(data, offset=0):
+    return b"%x;" % offset + escape(data).replace(b"\n", b"}*")
+
+
+def replies():
+    def pull(text, *pages):
+        return [b"OK", page(compact(text)), *pages, b"OK"]
+
+    greeting = [b"OK", b"qptstub.read+", b"OK"]
+    deflated = page(zlib.compress(elf())[2:-4]).replace(b"0;", b"0,%x;" % len(elf()), 1)
+    news = [escape(compact({"ready": [1], "ended": False})), page(TRACE[:8]), page(b""), page(b""),
+            escape(compact({"ready": [], "ended": True, "waitStatus": 11}))]
+    return [b"\n".join(lines) for lines in (
+        greeting + pull(description(), page(TRACE), deflated),
+        greeting + pull(description(path="/../../x"), b"E02;676f6e65", page(elf())),
+        greeting + pull(description(per_cpu=True), page(TRACE), page(SWITCHES), b"E.no"),
+        [b"f"] + greeting + news + pull(description(), page(TRACE[12:], 12), page(elf())))]
+
+
+def conversations():
+    def trace(name, **members):
+        return f"jLLDBTrace{name}:" + escape(compact({"type": "intel-pt", **members})).decode()
+
+    gdb = ("QStartNoAckMode qSupported:multiprocess+;swbreak+;hwbreak+;fork-events+;qRelocInsn+;"
+           "error-message+;xmlRegisters=i386 ! ? ")
+    lldb = "QStartNoAckMode QThreadSuffixSupported QListThreadsInStopReply QEnableErrorStrings ? "
+    per_cpu = {**START, "perCpuTracing": True}
+    return [text.replace(" ", "\n").encode() for text in (
+        gdb + "qfThreadInfo qsThreadInfo qC Hgp7000000.7000001 Hc-1 Tp7000000.7000000 g G00 p10 "
+        "P0=0100000000000000 m10,8 M10,2:0102 x10,8 X10,2:ab qAttached D;7000000",
+        gdb + "Z0,20,1;X4,22012227 Z1,30,1 Z2,40,4 Z4,48,8 vCont? vCont;s:7000000;c \x03 "
+        "vCont;r0,10 z0,20,1 z1,30,1 z2,40,4 z4,48,8 C0a S0a c s vKill;7000000",
+        gdb + "QNonStop:1 QThreadEvents:1 QPassSignals:e;1e QProgramSignals:e QCatchSyscalls:1;3c "
+        "vCont;c vStopped vCont;t vCtrlC vStopped QNonStop:0 qSymbol:: qSymbol:10:61 "
+        "qGetTLSAddr:p7000000.7000000,0,0 qRcmd,7472616365 k",
+        gdb + " ".join(f"qXfer:{name}:read:{annex}:0,100" for name, annex in (
+            ("features", "target.xml"), ("auxv", ""), ("exec-file", "7000000"), ("threads", ""),
+            ("libraries-svr4", "start=10;prev=0"), ("osdata", "threads"), ("siginfo", "")))
+        + " qXfer:siginfo:write::0:ab",
+        gdb + "Qbtrace-conf:pt:size=0x1000 Qbtrace:pt Qbtrace:bts s qXfer:btrace-conf:read::0,100 "
+        "qXfer:btrace:read:new:0,100 Qptstub.resume:5 Qptstub.snapshot "
+        "qptstub.read:description:0,0,400;deflate qptstub.read:pt:1,0,10 qptstub.read:module:1,0,8 "
+        "qptstub.read:stack:1,0,8 Qptstub.done Qptstub.follow qptstub.wait \x03 Qptstub.unfollow "
+        "Qbtrace:off Qptstub.run:{}]",
+        gdb + "vFile:setfs:0 vFile:open:2f61,0,1a4 vFile:pread:3,10,0 vFile:pwrite:3,0,a "
+        "vFile:fstat:3 vFile:stat:61 vFile:lstat:61 vFile:readlink:61 vFile:unlink:61 "
+        "vFile:close:3 QSetWorkingDir:7e2f61 QEnvironmentHexEncoded:613d62 QEnvironmentUnset:61 "
+        "QEnvironmentReset QDisableRandomization:1 QStartupWithShell:1 vRun;61;62 vAttach;7000005 "
+        "R00",
+        lldb + "qHostInfo qProcessInfo qGDBServerVersion qEcho:1 jThreadsInfo "
+        "qThreadStopInfo7000000 QSaveRegisterState;thread:7000000; "
+        "QRestoreRegisterState:1;thread:7000000; qMemoryRegionInfo:10 _M100,rwx _m1000 Z3,40,4 "
+        "qWatchpointSupportInfo: QSetSTDIN:61 QSetSTDOUT:61 QSetDisableASLR:1 QEnvironment:a=b I61 "
+        "QEnableCompression:type:zlib-deflate; m0,800",
+        lldb + " ".join(("jLLDBTraceSupported", trace("Start", **START), "s", trace("GetState"),
+                         trace("GetBinaryData", kind="iptTrace", tid=0x7000000), trace("Stop"),
+                         trace("Start", tids=[0x7000001], **START))),
+        lldb + " ".join((trace("Start", **per_cpu), "s", trace("GetState"),
+                         trace("GetBinaryData", kind="perfContextSwitchTrace", cpuId=0))))]
+
+
+SEEDS = {
+    "framing": [b"+$qSupported:a+#fd\x03-$m0,1#00$cut$X0,1:}]#00", b"GET / HTTP/1.1\r\n",
+                b"\x04" + zlib.compress(b"abcd")[2:-4], b"abc}" * 200],
+    "trace_json": [compact({**START, "tids": [1, 2]}),
+                   compact({"type": "intel-pt", "kind": "iptTrace", "tid": "0x7", "cpuId": 1})],
+    "bytecode": [bytes.fromhex(text) for text in (
+        "260007220802191620220513200010220027220127", "2201220205220307280233020b27")],
+    "elf_id": [elf()],
+    "bundle": bundles(),
+    "replies": replies(),
+    "handlers": conversations(),
+}
