@@ -147,8 +147,8 @@ libclient_a_SOURCES = \
 	client/commands/pull.c \
 	client/commands/reader.c client/commands/reader.h \
 	client/commands/run.c \
-	client/decode/code.c client/decode/code.h \
 	client/commands/tunnel.c \
+	client/decode/code.c client/decode/code.h \
 	client/decode/cpu_reader.c client/decode/cpu_reader.h \
 	client/decode/decode.c client/decode/decode.h \
 	client/decode/image.c client/decode/image.h \
@@ -219,19 +219,37 @@ TESTS = $(check_PROGRAMS)
 
 EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	doc/example/inventory.c \
+	tests/bench/cipher.c \
+	tests/bench/pull_speed.py \
 	tests/bench/raw_client.c \
 	tests/bench/stub_speed.py \
 	tests/bench/target.c \
 	tests/e2e/harness.py \
 	tests/e2e/protocol.py \
+	tests/e2e/relay.py \
+	tests/e2e/test_access.py \
 	tests/e2e/test_awkward.py \
 	tests/e2e/test_exactness.py \
+	tests/e2e/test_fuzz.py \
 	tests/e2e/test_gdb.py \
 	tests/e2e/test_install.py \
 	tests/e2e/test_lifecycle.py \
 	tests/e2e/test_lldb.py \
 	tests/e2e/test_ptscope.py \
+	tests/e2e/test_pull.py \
+	tests/e2e/test_tls.py \
 	tests/e2e/test_trace_packets.py \
+	tests/fuzz/fuzz.h \
+	tests/fuzz/fuzz.py \
+	tests/fuzz/fuzz_bundle.c \
+	tests/fuzz/fuzz_bytecode.c \
+	tests/fuzz/fuzz_elf_id.c \
+	tests/fuzz/fuzz_framing.c \
+	tests/fuzz/fuzz_handlers.c \
+	tests/fuzz/fuzz_replies.c \
+	tests/fuzz/fuzz_trace_json.c \
+	tests/fuzz/rules.mk \
+	tests/fuzz/seeds.py \
 	tests/guest/guest.py \
 	tests/guest/init \
 	tests/guest/test_guest.py \

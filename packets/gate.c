@@ -126,7 +126,9 @@ static void check_user(struct visitor *visitor)
 			       "cannot tell which user you are; use a Unix socket or TLS");
 		return;
 	}
-	visitor->identity = xasprintf("uid %u", user);
+	/* For ourselves the stub's line stays gdbserver's, which test boards read. */
+	if (user != geteuid())
+		visitor->identity = xasprintf("uid %u", user);
 	if (!users_include(policy->users, user))
 		refuse(visitor, "it is another user; --allow-user would let it in",
 		       "it belongs to another user, who can let you in with --allow-user");
@@ -236,7 +238,8 @@ static void make_room(struct gate *gate)
 		size_t crowd = visitor->stage == STAGE_REFUSED ? GATE_MAX_VISITORS : 0;
 
 		TAILQ_FOREACH(other, &gate->visitors, link_in_gate)
-			crowd += IN6_ARE_ADDR_EQUAL(&visitor->peer.address, &other->peer.address);
+			if (IN6_ARE_ADDR_EQUAL(&visitor->peer.address, &other->peer.address))
+				crowd++;
 		if (!chosen || crowd > most || (crowd == most && visitor->stage < chosen->stage)) {
 			chosen = visitor;
 			most = crowd;

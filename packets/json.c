@@ -10,14 +10,10 @@
 #include "packets/scan.h"
 #include "support/text.h"
 
-/* What json-c allocates, rounded up. */
-#define OBJECT_COST 800
-#define ARRAY_COST 200
-#define ITEM_COST 100
-#define MEMBER_COST 160
-
 static uint64_t parsed_size(const char *text, size_t size)
 {
+	/* What json-c allocates for an object, an array, an item and a member, rounded up. */
+	static const uint16_t costs[256] = { ['{'] = 800, ['['] = 200, [','] = 100, [':'] = 160 };
 	uint64_t total = size;
 	char quote = 0;
 
@@ -29,8 +25,7 @@ static uint64_t parsed_size(const char *text, size_t size)
 		else if (quote ? letter == quote : letter == '"' || letter == '\'')
 			quote = quote ? 0 : letter;
 		else if (!quote)
-			total += (letter == '{') * OBJECT_COST + (letter == '[') * ARRAY_COST +
-			         (letter == ',') * ITEM_COST + (letter == ':') * MEMBER_COST;
+			total += costs[(uint8_t)letter];
 	}
 	return total;
 }

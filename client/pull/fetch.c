@@ -90,19 +90,17 @@ int fetch_all(struct remote *remote, struct fetches *fetches, struct page_sink s
               struct error *error)
 {
 	struct pipeline pipeline = { .remote = remote, .sink = sink };
-	size_t next = 0;
 	int status = 0;
 
-	while (status == 0 && (next < fetches->count || pipeline.answered < pipeline.sent)) {
-		struct fetch *fetch = next < fetches->count ? &fetches->items[next] : NULL;
-
-		if (fetch && (fetch->finished || fetch->offset >= fetch->end))
-			next++;
-		else if (fetch && pipeline.sent - pipeline.answered < WINDOW)
+	VEC_FOREACH(fetch, fetches) {
+		while (status == 0 && !fetch->finished && fetch->offset < fetch->end) {
 			ask(&pipeline, fetch);
-		else
-			status = take_reply(&pipeline, error);
+			if (pipeline.sent - pipeline.answered == WINDOW)
+				status = take_reply(&pipeline, error);
+		}
 	}
+	while (status == 0 && pipeline.answered != pipeline.sent)
+		status = take_reply(&pipeline, error);
 	remote_forget(remote);
 	buf_free(&pipeline.inflated);
 	return status;

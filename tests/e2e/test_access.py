@@ -33,7 +33,7 @@ class Openings(Case):
                 self.assertEqual(connection.recv(1), b"")
             self.assertRegex(read_line(stub.stderr), f"refused host 127.0.0.1, port .*{cause}")
         self.assertRegex(self.connect(stub).ask("?"), "^T05")
-        self.assertRegex(read_line(stub.stderr), rf"Remote debugging from .*\(uid {os.getuid()}\)")
+        self.assertRegex(read_line(stub.stderr), "Remote debugging from host 127.0.0.1")
 
     def test_idle_clients_give_way(self):
         stub = self.stub(":0", program("debuggee.c"), "spin")
