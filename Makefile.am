@@ -189,7 +189,8 @@ dist_doc_DATA = README.md \
 	doc/limits.md \
 	doc/lldb.md \
 	doc/packets.md \
-	doc/recording.md
+	doc/recording.md \
+	doc/remote.md
 
 # "make check" runs the unit tests. "./dev check" adds those that need debuggers and an emulator.
 STUB_TESTS = \

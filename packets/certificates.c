@@ -56,7 +56,7 @@ int certificate_check_host(const char *host, struct error *error)
 
 static void add_der(struct buf *out, uint8_t tag, const void *bytes, size_t size)
 {
-	uint8_t length[8], *start = length + sizeof(length);
+	uint8_t length[8] = { 0 }, *start = length + sizeof(length);
 	int length_size = mbedtls_asn1_write_len(&start, length, size);
 
 	buf_add_byte(out, tag);

@@ -11,6 +11,8 @@
 #define ESCAPE_XOR 0x20
 #define SMALLEST_COMPRESSED 512
 #define LANES sizeof(__m128i)
+/* Bulk data is searched a block at a time, and copied in whole blocks that may overlap. */
+#define BLOCK ((size_t)64)
 
 static __m128i load_lanes(const uint8_t *bytes)
 {
@@ -108,15 +110,25 @@ void frame_add(struct buf *out, char lead, const void *payload, size_t size)
 	buf_add_hex(out, &sum, 1);
 }
 
-/* How many of the next 16 bytes come before one that needs escaping. */
-static size_t plain_run(__m128i lanes)
+static __m128i equals(__m128i lanes, char byte)
 {
-	__m128i special = _mm_or_si128(_mm_or_si128(_mm_cmpeq_epi8(lanes, _mm_set1_epi8('#')),
-	                                            _mm_cmpeq_epi8(lanes, _mm_set1_epi8('$'))),
-	                               _mm_or_si128(_mm_cmpeq_epi8(lanes, _mm_set1_epi8('*')),
-	                                            _mm_cmpeq_epi8(lanes, _mm_set1_epi8(ESCAPE))));
+	return _mm_cmpeq_epi8(lanes, _mm_set1_epi8(byte));
+}
 
-	return (size_t)__builtin_ctz((unsigned)_mm_movemask_epi8(special) | 1U << LANES);
+/* A bit for each byte of @block that is an escape, or with @all, that needs one. */
+static inline uint64_t find_special(const uint8_t *block, bool all)
+{
+	uint64_t mask = 0;
+
+#pragma GCC unroll 4
+	for (size_t at = 0; at < BLOCK; at += LANES) {
+		__m128i lanes = load_lanes(block + at), found = equals(lanes, ESCAPE);
+
+		if (all)
+			found |= equals(lanes, '#') | equals(lanes, '$') | equals(lanes, '*');
+		mask |= (uint64_t)(unsigned)_mm_movemask_epi8(found) << at;
+	}
+	return mask;
 }
 
 void frame_escape(struct buf *out, const void *bytes, size_t size)
@@ -124,42 +136,61 @@ void frame_escape(struct buf *out, const void *bytes, size_t size)
 	uint8_t *start = buf_reserve(out, 2 * size), *next = start;
 	const uint8_t *in = bytes;
 
-	for (size_t at = 0; at < size;) {
-		if (size - at >= LANES) {
-			size_t run = plain_run(load_lanes(in + at));
+	for (; size >= 2 * BLOCK; in += BLOCK, size -= BLOCK) {
+		size_t from = 0;
 
-			memcpy(next, in + at, LANES);
-			next += run;
-			at += run;
-			if (run == LANES)
-				continue;
-		}
-		if (in[at] == '#' || in[at] == '$' || in[at] == '*' || in[at] == ESCAPE) {
+		for (uint64_t mask = find_special(in, true); mask; mask &= mask - 1) {
+			size_t at = (size_t)__builtin_ctzll(mask);
+
+			memcpy(next, in + from, BLOCK);
+			next += at - from;
 			*next++ = ESCAPE;
-			*next++ = in[at++] ^ ESCAPE_XOR;
-		} else {
-			*next++ = in[at++];
+			*next++ = in[at] ^ ESCAPE_XOR;
+			from = at + 1;
 		}
+		memcpy(next, in + from, BLOCK);
+		next += BLOCK - from;
+	}
+	for (; size; in++, size--) {
+		bool special = *in == '#' || *in == '$' || *in == '*' || *in == ESCAPE;
+
+		if (special)
+			*next++ = ESCAPE;
+		*next++ = special ? *in ^ ESCAPE_XOR : *in;
 	}
 	buf_commit(out, (size_t)(next - start));
 }
 
 int frame_unescape(struct buf *out, const void *bytes, size_t size)
 {
-	for (const uint8_t *in = bytes; size;) {
-		const uint8_t *escape = memchr(in, ESCAPE, size);
-		size_t run = escape ? (size_t)(escape - in) : size;
+	uint8_t *start = buf_reserve(out, size), *next = start;
+	const uint8_t *in = bytes;
+	size_t from;
 
-		buf_add(out, in, run);
-		if (!escape)
-			break;
-		if (size - run < 2)
-			return -EBADMSG;
-		buf_add_byte(out, escape[1] ^ ESCAPE_XOR);
-		in += run + 2;
-		size -= run + 2;
+	for (; size > 2 * BLOCK; in += from, size -= from) {
+		uint64_t mask = find_special(in, false);
+
+		for (from = 0; mask;) {
+			size_t at = (size_t)__builtin_ctzll(mask);
+
+			memcpy(next, in + from, BLOCK);
+			next += at - from;
+			*next++ = in[at + 1] ^ ESCAPE_XOR;
+			from = at + 2;
+			mask &= ~(UINT64_C(3) << at);
+		}
+		if (from < BLOCK) {
+			memcpy(next, in + from, BLOCK);
+			next += BLOCK - from;
+			from = BLOCK;
+		}
 	}
-	return 0;
+	for (; size > 1 || (size && *in != ESCAPE); in += from, size -= from) {
+		from = *in == ESCAPE ? 2 : 1;
+		*next++ = *in == ESCAPE ? in[1] ^ ESCAPE_XOR : *in;
+	}
+	buf_commit(out, (size_t)(next - start));
+	return size ? -EBADMSG : 0;
 }
 
 bool frame_deflate(struct buf *out, const void *bytes, size_t size)

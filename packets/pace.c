@@ -8,6 +8,9 @@
 #define SAMPLE_NS (NS_PER_SECOND / 100)
 /* About what zlib takes in at its fastest level. */
 #define FAST_BYTES_PER_SECOND (64 * MIB)
+#define MOST_SKIPPED 15
+/* A smaller page says little about those that follow. */
+#define TELLING_SIZE (64 * KIB)
 
 static size_t unsent_in_kernel(int fd)
 {
@@ -19,7 +22,7 @@ static size_t unsent_in_kernel(int fd)
 	return (size_t)size;
 }
 
-bool pace_is_slow(struct pace *pace, const struct link *link)
+static bool is_slow(struct pace *pace, const struct link *link)
 {
 	size_t unsent = unsent_in_kernel(link->out_fd);
 	uint64_t now = monotonic_now();
@@ -33,4 +36,24 @@ bool pace_is_slow(struct pace *pace, const struct link *link)
 		pace->gone = gone;
 	}
 	return !pace->fast && unsent + link_backlog(link) > 0;
+}
+
+bool pace_deflate(struct pace *pace, const struct link *link, const struct buf *page,
+                  struct buf *out)
+{
+	if (!is_slow(pace, link))
+		return false;
+	if (pace->skipping) {
+		pace->skipping--;
+		return false;
+	}
+	if (frame_deflate(out, page->data, page->size)) {
+		pace->patience = 0;
+		return true;
+	}
+	if (page->size >= TELLING_SIZE) {
+		pace->skipping = pace->patience;
+		pace->patience = (unsigned)min_u64(2 * pace->patience + 1, MOST_SKIPPED);
+	}
+	return false;
 }

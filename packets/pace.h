@@ -5,10 +5,15 @@
 
 /* Starts zeroed. */
 struct pace {
-	uint64_t time; /* of the last sample */
-	uint64_t gone; /* bytes that had left the machine by then */
-	bool fast;     /* between the last two samples, they left faster than zlib could go */
+	uint64_t time;     /* of the last sample */
+	uint64_t gone;     /* bytes that had left the machine by then */
+	bool fast;         /* between the last two samples, they left faster than zlib could go */
+	unsigned patience; /* pages to leave alone after the next that will not shrink */
+	unsigned skipping;
 };
 
-/* True if earlier output is still waiting for @link, and is leaving slowly. */
-bool pace_is_slow(struct pace *pace, const struct link *link);
+/* Append @page deflated, and return true, if earlier output is still waiting for @link, is leaving
+ * slowly, and the page shrinks. Otherwise what was appended is rubbish.
+ */
+bool pace_deflate(struct pace *pace, const struct link *link, const struct buf *page,
+                  struct buf *out);

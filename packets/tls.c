@@ -26,6 +26,7 @@ struct tls {
 	uint8_t first_byte;
 	struct buf queue; /* records that the socket has yet to take */
 	size_t sent;
+	size_t last_record; /* where the newest starts */
 	char subject[256];
 	struct buf names; /* those that the server's certificate is for */
 	struct error failure;
@@ -40,6 +41,7 @@ static int queue_bytes(void *context, const unsigned char *bytes, size_t size)
 		tls->socket_error = ENOBUFS;
 		return MBEDTLS_ERR_SSL_INTERNAL_ERROR;
 	}
+	tls->last_record = tls->queue.size;
 	buf_add(&tls->queue, bytes, size);
 	return (int)size;
 }
@@ -181,10 +183,30 @@ static int explain_certificate(struct tls *tls, uint32_t flags)
 	return fail(&tls->failure, EPROTO, "its certificate %s", tls_explain_flags(flags));
 }
 
+/* See that the peer hears why its certificate will not do. Version 2 says nothing of a missing one.
+ * A TLS 1.3 server of version 3.6 uses the handshake's key, which the client has dropped by then.
+ */
+static void mend_alert(struct tls *tls, uint8_t alert)
+{
+#if MBEDTLS_VERSION_MAJOR >= 3 && defined(MBEDTLS_SSL_PROTO_TLS1_3)
+	mbedtls_ssl_context *ssl = &tls->ssl;
+
+	if (tls->role == TLS_SERVER && ssl->transform_application &&
+	    ssl->transform_out != ssl->transform_application && tls_backlog(tls) && !tls->sent) {
+		buf_truncate(&tls->queue, tls->last_record);
+		ssl->transform_out = ssl->transform_application;
+		memset(ssl->cur_out_ctr, 0, sizeof(ssl->cur_out_ctr));
+	}
+#endif
+	if (!tls_backlog(tls))
+		mbedtls_ssl_send_alert_message(&tls->ssl, MBEDTLS_SSL_ALERT_LEVEL_FATAL, alert);
+}
+
 /* The errno for Mbed TLS's @code. */
 static int interpret(struct tls *tls, int code)
 {
 	struct error *failure = &tls->failure;
+	const uint8_t *header = tls->ssl.in_hdr;
 	uint32_t flags = mbedtls_ssl_get_verify_result(&tls->ssl);
 
 	if (code == MBEDTLS_ERR_SSL_WANT_READ)
@@ -199,14 +221,18 @@ static int interpret(struct tls *tls, int code)
 		return -ECONNRESET;
 	if (code == MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE)
 		return fail(failure, EPROTO, "it %s", tls_explain_alert(tls->ssl.in_msg[1]));
+	/* In TLS 1.3, OpenSSL's client objects to a certificate in plain text. */
+	if (code == MBEDTLS_ERR_SSL_INVALID_MAC && !tls->established && header[0] == ALERT_RECORD &&
+	    memcmp(header + 3, "\0\2", 2) == 0)
+		return fail(failure, EPROTO, "it %s", tls_explain_alert(header[6]));
 	if (code == MBEDTLS_ERR_SSL_NO_CLIENT_CERTIFICATE) {
-		if (!tls_backlog(tls))
-			mbedtls_ssl_send_alert_message(&tls->ssl, MBEDTLS_SSL_ALERT_LEVEL_FATAL,
-			                               MBEDTLS_SSL_ALERT_MSG_HANDSHAKE_FAILURE);
+		mend_alert(tls, MBEDTLS_SSL_ALERT_MSG_HANDSHAKE_FAILURE);
 		return fail(failure, EPROTO, "it sent no certificate");
 	}
-	if (!tls->established && tls->subject[0] && flags && flags != UINT32_MAX)
+	if (!tls->established && tls->subject[0] && flags && flags != UINT32_MAX) {
+		mend_alert(tls, tls_alert_for(flags));
 		return explain_certificate(tls, flags);
+	}
 	if (!tls->established && tls->role == TLS_SERVER && !tls->subject[0])
 		return fail(failure, EPROTO,
 		            "the handshake failed; it needs TLS 1.2 or later, with ECDHE and "

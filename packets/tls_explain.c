@@ -13,34 +13,52 @@ struct tls_error_text tls_error_text(int code)
 	return result;
 }
 
+static const struct cause {
+	uint32_t flags;
+	uint8_t alert;
+	const char *text;
+} causes[] = {
+	{ MBEDTLS_X509_BADCERT_NOT_TRUSTED, MBEDTLS_SSL_ALERT_MSG_UNKNOWN_CA,
+	  "is not signed by our CA; both ends need certificates from the same one" },
+	{ MBEDTLS_X509_BADCERT_REVOKED, MBEDTLS_SSL_ALERT_MSG_CERT_REVOKED, "has been revoked" },
+	{ MBEDTLS_X509_BADCERT_EXPIRED, MBEDTLS_SSL_ALERT_MSG_CERT_EXPIRED,
+	  "has expired, or its CA's has; issue a new one" },
+	{ MBEDTLS_X509_BADCERT_FUTURE, MBEDTLS_SSL_ALERT_MSG_CERT_UNKNOWN,
+	  "is not valid yet; check both machines' clocks" },
+	{ MBEDTLS_X509_BADCERT_KEY_USAGE | MBEDTLS_X509_BADCERT_EXT_KEY_USAGE |
+	          MBEDTLS_X509_BADCERT_NS_CERT_TYPE,
+	  MBEDTLS_SSL_ALERT_MSG_UNSUPPORTED_CERT,
+	  "is not for this use; a stub needs a server's, and ptscope a client's" },
+	{ MBEDTLS_X509_BADCERT_BAD_MD | MBEDTLS_X509_BADCERT_BAD_PK | MBEDTLS_X509_BADCERT_BAD_KEY,
+	  MBEDTLS_SSL_ALERT_MSG_UNSUPPORTED_CERT,
+	  "is too weak; use SHA-256 with RSA of 2048 bits, or P-256, or better" },
+	{ MBEDTLS_X509_BADCRL_EXPIRED | MBEDTLS_X509_BADCRL_FUTURE,
+	  MBEDTLS_SSL_ALERT_MSG_CERT_UNKNOWN,
+	  "cannot be checked, since our revocation list is out of date; issue a new list" },
+	{ MBEDTLS_X509_BADCRL_NOT_TRUSTED | MBEDTLS_X509_BADCRL_BAD_MD |
+	          MBEDTLS_X509_BADCRL_BAD_PK | MBEDTLS_X509_BADCRL_BAD_KEY,
+	  MBEDTLS_SSL_ALERT_MSG_CERT_UNKNOWN,
+	  "cannot be checked, since our revocation list is not properly signed by its CA" },
+	{ 0, MBEDTLS_SSL_ALERT_MSG_CERT_UNKNOWN, "is not acceptable" },
+};
+
+static const struct cause *first_cause(uint32_t flags)
+{
+	const struct cause *cause = causes;
+
+	while (cause->flags && !(cause->flags & flags))
+		cause++;
+	return cause;
+}
+
 const char *tls_explain_flags(uint32_t flags)
 {
-	static const struct {
-		uint32_t flags;
-		const char *text;
-	} causes[] = {
-		{ MBEDTLS_X509_BADCERT_NOT_TRUSTED,
-		  "is not signed by our CA; both ends need certificates from the same one" },
-		{ MBEDTLS_X509_BADCERT_REVOKED, "has been revoked" },
-		{ MBEDTLS_X509_BADCERT_EXPIRED, "has expired, or its CA's has; issue a new one" },
-		{ MBEDTLS_X509_BADCERT_FUTURE, "is not valid yet; check both machines' clocks" },
-		{ MBEDTLS_X509_BADCERT_KEY_USAGE | MBEDTLS_X509_BADCERT_EXT_KEY_USAGE |
-		          MBEDTLS_X509_BADCERT_NS_CERT_TYPE,
-		  "is not for this use; a stub needs a server's, and ptscope a client's" },
-		{ MBEDTLS_X509_BADCERT_BAD_MD | MBEDTLS_X509_BADCERT_BAD_PK |
-		          MBEDTLS_X509_BADCERT_BAD_KEY,
-		  "is too weak; use SHA-256 with RSA of 2048 bits, or P-256, or better" },
-		{ MBEDTLS_X509_BADCRL_EXPIRED | MBEDTLS_X509_BADCRL_FUTURE,
-		  "cannot be checked, since our revocation list is out of date; issue a new list" },
-		{ MBEDTLS_X509_BADCRL_NOT_TRUSTED | MBEDTLS_X509_BADCRL_BAD_MD |
-		          MBEDTLS_X509_BADCRL_BAD_PK | MBEDTLS_X509_BADCRL_BAD_KEY,
-		  "cannot be checked, since our revocation list is not properly signed by its CA" },
-	};
+	return first_cause(flags)->text;
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(causes); i++)
-		if (flags & causes[i].flags)
-			return causes[i].text;
-	return "is not acceptable";
+uint8_t tls_alert_for(uint32_t flags)
+{
+	return first_cause(flags)->alert;
 }
 
 const char *tls_explain_alert(int alert)

@@ -42,5 +42,8 @@ struct tls_error_text tls_error_text(int code);
 /* Why a certificate with these verification @flags is bad, to follow "its certificate". */
 const char *tls_explain_flags(uint32_t flags);
 
+/* The alert that tells the peer so. */
+uint8_t tls_alert_for(uint32_t flags);
+
 /* Why the peer sent this fatal alert. */
 const char *tls_explain_alert(int alert);

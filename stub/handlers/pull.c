@@ -213,8 +213,7 @@ static void add_page(struct request *request, const struct page *page, bool may_
 	struct buf deflated = { 0 };
 
 	buf_printf(request->reply, "%" PRIx64, page->offset);
-	if (may_deflate && pace_is_slow(&session->pace, &session->link) &&
-	    frame_deflate(&deflated, bytes->data, bytes->size)) {
+	if (may_deflate && pace_deflate(&session->pace, &session->link, bytes, &deflated)) {
 		buf_printf(request->reply, ",%zx", bytes->size);
 		bytes = &deflated;
 	}

@@ -1,4 +1,5 @@
 """Mutual TLS, judged by OpenSSL, and the debuggers through the tunnel."""
+import contextlib
 import os
 import re
 import shutil
@@ -68,9 +69,11 @@ class Certified(Case):
         client = self.spawn(tool("openssl"), "s_client", "-brief", "-ign_eof", "-CAfile",
                             "c/ca.pem", "-verify_return_error", "-connect",
                             f"127.0.0.1:{stub.port}", *identity, *options)
-        client.stdin.write(frame(b"qEcho:served\n"))
+        with contextlib.suppress(BrokenPipeError):
+            client.stdin.write(frame(b"qEcho:served\n"))
         answer = read_line(client.stdout)
-        client.terminate()
+        if answer:
+            client.terminate()
         return answer + client.stderr.read().decode()
 
 

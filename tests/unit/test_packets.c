@@ -2,6 +2,7 @@
 
 #include "packets/endpoint.h"
 #include "packets/frame.h"
+#include "packets/opening.h"
 #include "packets/scan.h"
 #include "packets/trace_json.h"
 
@@ -15,7 +16,7 @@ TEST(frames_survive_any_bytes_and_any_cut)
 		enum frame_kind kind = FRAME_NONE;
 
 		plain.size = escaped.size = wire.size = back.size = 0;
-		for (uint64_t i = random_below(&seed, 200); i; i--)
+		for (uint64_t i = random_below(&seed, 600); i; i--)
 			buf_add_byte(&plain, random_below(&seed, 4)
 			                             ? (uint8_t)random_below(&seed, 256)
 			                             : (uint8_t) "#$}*"[i % 4]);
@@ -157,6 +158,49 @@ TEST(trace_requests_name_what_is_wrong)
 	}
 }
 
-RUN_TESTS(CASE(frames_survive_any_bytes_and_any_cut), CASE(the_reader_recovers_from_noise),
-          CASE(a_mismatch_sticks), CASE(addresses_in_every_form),
-          CASE(trace_requests_name_what_is_wrong))
+TEST(any_byte_may_follow_an_escape_wherever_it_stands)
+{
+	struct buf plain = { 0 };
+	uint8_t wire[300];
+
+	for (size_t at = 0; at + 2 <= sizeof(wire); at++) {
+		memset(wire, 'a', sizeof(wire));
+		memset(wire + at, '}', 2);
+		buf_truncate(&plain, 0);
+		assert_int_equal(frame_unescape(&plain, wire, sizeof(wire)), 0);
+		assert_int_equal(plain.size, sizeof(wire) - 1);
+		assert_int_equal(strspn(buf_string(&plain), "a"), at);
+		assert_int_equal(plain.data[at], ']');
+		assert_int_equal(strspn(buf_string(&plain) + at + 1, "a"), plain.size - at - 1);
+		assert_int_equal(frame_unescape(&plain, wire, at + 1), -EBADMSG);
+	}
+	buf_free(&plain);
+}
+
+TEST(openings_tell_debuggers_from_browsers)
+{
+	static const struct {
+		const char *bytes;
+		enum opening expected;
+	} cases[] = {
+		{ "", OPENING_UNDECIDED },
+		{ "+", OPENING_UNDECIDED },
+		{ "+$QStartNoAckMode#b0", OPENING_PACKET },
+		{ "$qSupported:a b#00", OPENING_PACKET },
+		{ "\003", OPENING_PACKET },
+		{ "OPTIONS / HTTP/1.1", OPENING_HTTP },
+		{ "+$k#6b / HTTP/1.1", OPENING_HTTP },
+		{ "\026\003\001", OPENING_TLS },
+		{ "GE", OPENING_OTHER },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_int_equal(
+			opening_classify((const uint8_t *)cases[i].bytes, strlen(cases[i].bytes)),
+			cases[i].expected);
+}
+
+RUN_TESTS(CASE(any_byte_may_follow_an_escape_wherever_it_stands),
+          CASE(openings_tell_debuggers_from_browsers), CASE(frames_survive_any_bytes_and_any_cut),
+          CASE(the_reader_recovers_from_noise), CASE(a_mismatch_sticks),
+          CASE(addresses_in_every_form), CASE(trace_requests_name_what_is_wrong))
