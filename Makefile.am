@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -iquote $(top_srcdir) -include config.h
-AM_CFLAGS = -std=gnu11 -Wall -Wextra
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wa,-I$(top_srcdir)
 
 bin_PROGRAMS = ptstub
 noinst_LIBRARIES = libcommon.a libstub.a
@@ -119,6 +119,7 @@ if CLIENT
 bin_PROGRAMS += ptscope
 noinst_LIBRARIES += libclient.a
 dist_man_MANS += \
+	doc/ptscope-dump.1 \
 	doc/ptscope-pull.1 \
 	doc/ptscope.1
 endif
@@ -137,15 +138,18 @@ libclient_a_SOURCES = \
 	client/calls/last_functions.c client/calls/last_functions.h \
 	client/calls/stack.c client/calls/stack.h \
 	client/calls/suspended.c client/calls/suspended.h \
+	client/commands/calls.c \
 	client/commands/capture.c client/commands/capture.h \
 	client/commands/certs.c \
 	client/commands/commands.h \
 	client/commands/common.c \
 	client/commands/connection.c client/commands/connection.h \
 	client/commands/dump.c \
+	client/commands/export.c \
 	client/commands/info.c \
 	client/commands/pull.c \
 	client/commands/reader.c client/commands/reader.h \
+	client/commands/report.c \
 	client/commands/run.c \
 	client/commands/tunnel.c \
 	client/decode/code.c client/decode/code.h \
@@ -160,6 +164,14 @@ libclient_a_SOURCES = \
 	client/decode/split.c client/decode/split.h \
 	client/decode/step.h \
 	client/decode/walker.c client/decode/walker.h \
+	client/export/dot.c \
+	client/export/export.c client/export/export.h \
+	client/export/folded.c \
+	client/export/html.c \
+	client/export/output.c client/export/output.h \
+	client/export/page.html client/export/page.js \
+	client/export/perf.c \
+	client/export/perf_file.c client/export/perf_file.h \
 	client/history/history.c client/history/history.h \
 	client/history/lane.c client/history/lane.h \
 	client/history/wording.c client/history/wording.h \
@@ -170,6 +182,13 @@ libclient_a_SOURCES = \
 	client/pull/modules.c client/pull/modules.h \
 	client/pull/progress.c client/pull/progress.h \
 	client/pull/remote.c client/pull/remote.h \
+	client/report/collect.c client/report/collect.h \
+	client/report/profile.c client/report/profile.h \
+	client/report/report.c client/report/report.h \
+	client/report/report_json.c \
+	client/report/report_text.c \
+	client/report/signature.c client/report/signature.h \
+	client/report/tree.c client/report/tree.h \
 	client/symbols/debug_file.c client/symbols/debug_file.h \
 	client/symbols/demangle.c \
 	client/symbols/elf_file.c client/symbols/elf_file.h \
@@ -179,6 +198,9 @@ libclient_a_SOURCES = \
 	client/symbols/symbols.c client/symbols/symbols.h \
 	client/symbols/syscalls.c client/symbols/syscalls.h \
 	client/symbols/unwind_table.c client/symbols/unwind_table.h
+
+# The assembler includes these, which the compiler's dependencies miss.
+client/export/html.o: client/export/page.html client/export/page.js
 
 dist_doc_DATA = README.md \
 	doc/architecture.md \
@@ -202,6 +224,7 @@ STUB_TESTS = \
 	tests/unit/test_trace
 
 CLIENT_TESTS = \
+	tests/unit/test_decode \
 	tests/unit/test_encoder \
 	tests/unit/test_split
 
@@ -264,6 +287,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/programs/markers.h \
 	tests/programs/narrow.S \
 	tests/programs/plugin.c \
+	tests/programs/stacks.cc \
 	tests/programs/stealth.c \
 	tests/programs/steplog.c \
 	tests/programs/threads.c \

@@ -7,6 +7,9 @@
 static const struct subcommand reading_commands[] = {
 	{ "info", command_info, "describe a bundle" },
 	{ "dump", command_dump, "print its instructions, branches or calls in order" },
+	{ "calls", command_calls, "print its call trees" },
+	{ "report", command_report, "count calls, instructions and time over many bundles" },
+	{ "export", command_export, "write bundles as a page, a graph, or for other tools" },
 	{ 0 },
 };
 
@@ -24,7 +27,7 @@ static void print_usage(FILE *out)
 	      "\n"
 	      "Examples:\n"
 	      "  ptscope run -- ./unit-tests\n"
-	      "  ptscope dump ptscope-unit-tests-4242 | tail\n",
+	      "  ptscope dump --last=20 ptscope-unit-tests-4242\n",
 	      out);
 }
 

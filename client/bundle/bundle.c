@@ -127,6 +127,17 @@ const struct process *bundle_main_process(const struct bundle *bundle)
 	return chosen;
 }
 
+const struct stream *process_main_thread(const struct process *process)
+{
+	pid_t tid = process->signalled_tid ? process->signalled_tid : process->pid;
+	const struct stream *chosen = NULL;
+
+	VEC_FOREACH(thread, &VEC_LAST(&process->segments)->threads)
+		if (!chosen || thread->tid == tid)
+			chosen = thread;
+	return chosen;
+}
+
 int stream_load(const struct stream *stream, enum channel channel, struct blob *blob,
                 struct error *error)
 {

@@ -131,6 +131,9 @@ void bundle_describe_for_lldb(const struct bundle *bundle, struct buf *out);
 /* The one that died of a signal, or else the one that came last. NULL if there is none. */
 const struct process *bundle_main_process(const struct bundle *bundle);
 
+/* In its last image: the one that got the signal, or else the first. NULL if there is none. */
+const struct stream *process_main_thread(const struct process *process);
+
 /* A part that was not recorded is empty. Returns 0 or a negative errno. */
 int stream_load(const struct stream *stream, enum channel channel, struct blob *blob,
                 struct error *error);

@@ -77,18 +77,14 @@ int last_functions_describe(const struct bundle *bundle, const struct process *p
                             struct buf *out, struct error *error)
 {
 	const struct segment *segment = VEC_LAST(&process->segments);
-	pid_t tid = process->signalled_tid ? process->signalled_tid : process->pid;
 	struct decode_options options = { .detail = BY_FUNCTION, .tail = TAIL_SIZE };
-	const struct stream *thread = NULL;
+	const struct stream *thread = process_main_thread(process);
 	struct history history = { 0 };
 	struct decoder *decoder;
 	struct symbols symbols;
 	struct code code;
 	int status;
 
-	VEC_FOREACH(candidate, &segment->threads)
-		if (!thread || candidate->tid == tid)
-			thread = candidate;
 	if (!thread)
 		return 0;
 	symbols_init(&symbols, bundle, NULL);

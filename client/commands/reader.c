@@ -5,9 +5,19 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "support/file.h"
 #include "support/log.h"
 #include "support/text.h"
+
+int print_output(struct buf *text, struct error *error)
+{
+	int status = write_all(STDOUT_FILENO, text->data, text->size);
+
+	buf_truncate(text, 0);
+	return status < 0 ? fail_errno(error, -status, "cannot write the output") : 0;
+}
 
 int option_number(const char *name, const char *value, uint64_t least, uint64_t most,
                   uint64_t *number, struct error *error)

@@ -63,6 +63,12 @@ static const struct image_module *load(struct image *image, size_t index)
 	return module;
 }
 
+void image_load_all(struct image *image)
+{
+	for (size_t i = 0; i < image->segment->modules.count; i++)
+		load(image, i);
+}
+
 size_t image_read(struct image *image, uint64_t address, uint64_t tsc, uint8_t *out, size_t size)
 {
 	struct version version;

@@ -28,6 +28,9 @@ size_t image_read(struct image *image, uint64_t address, uint64_t tsc, uint8_t *
 /* False if there is no valid instruction at @ip. */
 bool image_decode(struct image *image, uint64_t ip, uint64_t tsc, struct insn *insn);
 
+/* For a tool that will read the modules itself. */
+void image_load_all(struct image *image);
+
 /* Returns 0, or -EBADMSG if a module that was needed is not as the bundle describes it. */
 int image_check(const struct image *image, struct error *error);
 

@@ -3,6 +3,8 @@
 
 #include "client/decode/decode.h"
 
+#define NO_TIMES "this trace has no times; LLDB records them with 'process trace start --tsc'"
+
 struct read_options {
 	struct strings symbol_folders;
 	pid_t pid; /* only this process, unless it is 0 */

@@ -408,7 +408,8 @@ static void take_rare(struct walker *walker, struct cue cue)
 		lose(walker, LOSS_OVERFLOW);
 	else if (cue.kind == CUE_DAMAGE)
 		lose(walker, LOSS_BAD_PACKET);
-	else if (cue.kind == CUE_ENABLE || (cue.kind == CUE_POSITION && overflowed))
+	else if (cue.kind == CUE_ENABLE || (cue.kind == CUE_POSITION && overflowed) ||
+	         (cue.kind == CUE_TARGET && walker->state == WALK_LOST && walker->in_order))
 		resume(walker, cue.value);
 	else if (cue.kind == CUE_POSITION && walker->state != WALK_DISABLED)
 		take_position(walker, cue.value);
@@ -416,8 +417,6 @@ static void take_rare(struct walker *walker, struct cue cue)
 		take_disable(walker, cue.value);
 	else if (walker->state == WALK_DISABLED && cue.kind != CUE_DISABLE)
 		lose(walker, LOSS_MISMATCH);
-	else if (cue.kind == CUE_TARGET && walker->in_order)
-		resume(walker, cue.value);
 }
 
 static void take_packet(struct walker *walker)

@@ -118,9 +118,7 @@ static int check_recorded(const struct wording *wording, struct error *error)
 		            "records that");
 	if (!wording->first_tsc &&
 	    (options->wall_clock || options->has_window || options->interleave))
-		return fail(error, ENODATA,
-		            "this trace has no times; LLDB records them with 'process trace start "
-		            "--tsc'");
+		return fail(error, ENODATA, NO_TIMES);
 	if (options->wall_clock && !wording->bundle->anchors.count)
 		return fail(error, ENODATA,
 		            "this bundle has no wall clock; 'ptscope run' and 'ptscope pull' "

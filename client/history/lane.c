@@ -1,7 +1,5 @@
 #include "client/history/lane.h"
 
-#include <fnmatch.h>
-
 #include "support/file.h"
 
 #define OUTPUT_CHUNK (64 * KIB)
@@ -64,9 +62,7 @@ static bool selects_function(struct lane *lane, struct function *function)
 		return *verdict;
 	verdict = &verdicts[(!name ||
 	                     name_matches(function_name(function), function->symbol, name)) &&
-	                    (!module || fnmatch(module, function->binary->name, 0) == 0 ||
-	                     fnmatch(module, function->binary->path, 0) == 0 ||
-	                     strcmp(module, function->binary->name) == 0)];
+	                    (!module || path_matches(function->binary->path, module))];
 	idmap_put(&lane->sheet->verdicts, function->id, verdict);
 	return *verdict;
 }
@@ -273,8 +269,10 @@ static bool rewind_to(struct lane *lane, size_t tail, uint64_t skipped, struct e
 	options.head = 0;
 	options.tail = tail;
 	/* Many lanes are open at once then. */
-	if (lane->options->interleave)
-		options.jobs = options.stretch_size = 1;
+	if (lane->options->interleave) {
+		options.jobs = 1;
+		options.stretch_size = 1;
+	}
 	lane->decoder = decoder_open(lane->subject.code, lane->subject.thread, &options, error);
 	lane->step = lane->decoder ? decoder_next(lane->decoder) : NULL;
 	lane->seen = 0;

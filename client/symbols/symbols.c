@@ -173,6 +173,12 @@ bool name_matches(const char *name, const char *symbol, const char *pattern)
 	return matches;
 }
 
+bool path_matches(const char *path, const char *pattern)
+{
+	return strcmp(pattern, path_name(path)) == 0 || fnmatch(pattern, path_name(path), 0) == 0 ||
+	       fnmatch(pattern, path, 0) == 0;
+}
+
 void place_format(const struct place *place, struct buf *out)
 {
 	struct function *function = place->function;

@@ -93,6 +93,9 @@ const char *function_name(struct function *function);
  */
 bool name_matches(const char *name, const char *symbol, const char *pattern);
 
+/* Likewise for a module, with or without its folder. */
+bool path_matches(const char *path, const char *pattern);
+
 /* C++ and Rust symbols as a programmer writes them, others unchanged. The caller frees it. */
 char *demangle(const char *symbol);
 

@@ -1,0 +1,41 @@
+/* Writes the container perf.data for one Intel PT event, of threads or of CPUs. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "client/bundle/bundle.h"
+#include "client/export/output.h"
+
+/* Set the first four. */
+struct perf_file {
+	struct output *output; /* not in place */
+	const struct bundle *bundle;
+	bool timed;   /* every stream starts with a TSC */
+	bool per_cpu; /* then there must be switch records, and times */
+	uint64_t records_start;
+	uint32_t stream_count;
+};
+
+/* Whom and when a record is about. */
+struct perf_origin {
+	pid_t pid;
+	pid_t tid;
+	int cpu;      /* -1 in a file of threads */
+	uint64_t tsc; /* 0 for before everything */
+};
+
+void perf_file_begin(struct perf_file *file);
+void perf_file_end(struct perf_file *file);
+
+/* One of the kernel's records: @body, then @text unless it is NULL, then the origin. */
+void perf_file_add_record(struct perf_file *file, struct perf_event_header header, const void *body,
+                          size_t size, const char *text, struct perf_origin origin);
+
+void perf_file_add_name(struct perf_file *file, const char *name, bool is_exec,
+                        struct perf_origin origin);
+void perf_file_add_mapping(struct perf_file *file, const struct mapping *mapping, const char *path,
+                           struct perf_origin origin);
+
+/* The PT of a thread or a CPU. Returns 0 or a negative errno. */
+int perf_file_add_stream(struct perf_file *file, const struct stream *stream, pid_t pid,
+                         struct error *error);

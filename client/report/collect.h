@@ -1,0 +1,20 @@
+/* Counts what a bundle's threads ran. */
+#pragma once
+
+#include "client/decode/reading.h"
+#include "client/report/tree.h"
+
+/* For one bundle. Zero the rest. */
+struct collection {
+	struct profile *profile;
+	struct tree *tree;                    /* or NULL. Threads of one name share a root */
+	VEC(struct profile_function *) known; /* by the id of the bundle's function */
+};
+
+/* A subject_visitor, whose context is a struct collection. */
+int collect_thread(void *collection, const struct subject *subject, struct error *error);
+void collection_free(struct collection *collection);
+
+/* Every selected thread. Returns 0 or a negative errno, having counted all that could be read. */
+int collect_bundle(struct reading *reading, struct profile *profile, struct tree *tree,
+                   struct error *error);

@@ -1,0 +1,169 @@
+#include "client/report/report.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "client/report/collect.h"
+#include "client/report/signature.h"
+#include "packets/json.h"
+#include "support/file.h"
+#include "support/text.h"
+
+const char *const trait_names[TRAIT_COUNT] = { "host", "crash" };
+
+void report_free(struct report *report)
+{
+	VEC_FOREACH(each, &report->groups) {
+		struct group *group = *each;
+
+		for (int trait = 0; trait < TRAIT_COUNT; trait++) {
+			VEC_FOREACH(share, &group->shares[trait]) {
+				free((*share)->value);
+				free(*share);
+			}
+			VEC_FREE(&group->shares[trait]);
+			textmap_free(&group->by_value[trait]);
+			free(group->key[trait]);
+		}
+		profile_free(&group->profile);
+		free(group);
+	}
+	VEC_FREE(&report->groups);
+	textmap_free(&report->by_key);
+}
+
+struct group *report_group(struct report *report, const char *const values[TRAIT_COUNT])
+{
+	struct buf key = { 0 };
+	struct group *group;
+	void **slot;
+
+	for (int trait = 0; trait < TRAIT_COUNT; trait++) {
+		buf_add_printable(&key, report->grouped_by[trait] ? values[trait] : "");
+		buf_add_byte(&key, '\n');
+	}
+	slot = textmap_slot(&report->by_key, buf_string(&key));
+	buf_free(&key);
+	if (*slot)
+		return *slot;
+	*slot = group = xcalloc(1, sizeof(*group));
+	for (int trait = 0; trait < TRAIT_COUNT; trait++)
+		group->key[trait] =
+			report->grouped_by[trait] ? printable_copy(values[trait]) : NULL;
+	VEC_PUSH(&report->groups, group);
+	return group;
+}
+
+void group_count(struct group *group, enum trait trait, const char *value, uint64_t bundles)
+{
+	char *printable = printable_copy(value);
+	void **slot = textmap_slot(&group->by_value[trait], printable);
+	struct share *share = *slot;
+
+	if (!share) {
+		*slot = share = xcalloc(1, sizeof(*share));
+		VEC_PUSH(&group->shares[trait], share);
+	}
+	replace_string(&share->value, printable);
+	share->bundles += bundles;
+}
+
+static int add_bundle(struct report *report, const char *path, const struct read_options *options,
+                      struct error *error)
+{
+	struct reading reading;
+	int status = reading_open(&reading, path, options, error);
+
+	if (status == 0) {
+		char *signature = crash_signature(&reading);
+		const char *values[] = { [TRAIT_HOST] = reading.bundle.host ? reading.bundle.host
+			                                                    : "unknown",
+			                 [TRAIT_CRASH] = signature };
+		struct group *group = report_group(report, values);
+
+		group->bundles++;
+		for (int trait = 0; trait < TRAIT_COUNT; trait++)
+			group_count(group, trait, values[trait], 1);
+		status = collect_bundle(&reading, &group->profile, NULL, error);
+		free(signature);
+	}
+	reading_close(&reading);
+	return status;
+}
+
+/* One report in any layout, or many with one on each line. */
+static int add_reports(struct report *report, const struct buf *text, struct error *error)
+{
+	struct json_object *json = NULL;
+	size_t count = 0;
+	int status = json_parse(text->data, text->size, &json, error);
+
+	if (status == 0)
+		status = report_read_json(report, json, error);
+	if (json || !strstr(buf_string(text), "\n{")) {
+		json_object_put(json);
+		return status;
+	}
+	status = 0;
+	for (const char *line = buf_string(text); *line && status == 0;
+	     line += count + strspn(line + count, "\r\n")) {
+		count = strcspn(line, "\n");
+		json = NULL;
+		status = json_parse(line, count, &json, error);
+		if (status == 0)
+			status = report_read_json(report, json, error);
+		json_object_put(json);
+	}
+	return status;
+}
+
+int report_add(struct report *report, const char *path, const struct read_options *options,
+               struct error *error)
+{
+	bool is_input = strcmp(path, "-") == 0;
+	struct buf text = { 0 };
+	struct stat file;
+	int status;
+
+	if (!is_input && (stat(path, &file) < 0 || S_ISDIR(file.st_mode) ||
+	                  strcmp(path_name(path), BUNDLE_DESCRIPTION) == 0 ||
+	                  strcmp(path_name(path), BUNDLE_LLDB_DESCRIPTION) == 0))
+		return add_bundle(report, path, options, error);
+	status = read_file(is_input ? "/dev/stdin" : path, REPORT_LIMIT, &text);
+	if (status < 0)
+		status = fail_errno(error, -status, "cannot read %s", path);
+	else if (add_reports(report, &text, error) < 0)
+		status = fail(error, error->code, "%s%s: %s", is_input ? "the input" : path,
+		              error->code == EBADMSG ? " is not a bundle or a sound report" : "",
+		              error->text);
+	buf_free(&text);
+	return status;
+}
+
+static int compare_shares(const void *left, const void *right)
+{
+	const struct share *const *a = left, *const *b = right;
+	int order = compare_u64((*b)->bundles, (*a)->bundles);
+
+	return order ? order : strcmp((*a)->value, (*b)->value);
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+	const struct group *const *a = left, *const *b = right;
+	int order = compare_u64((*b)->bundles, (*a)->bundles);
+
+	for (int trait = 0; trait < TRAIT_COUNT && !order; trait++)
+		order = (*a)->key[trait] ? strcmp((*a)->key[trait], (*b)->key[trait]) : 0;
+	return order;
+}
+
+void report_sort(struct report *report)
+{
+	VEC_SORT(&report->groups, compare_groups);
+	VEC_FOREACH(group, &report->groups) {
+		for (int trait = 0; trait < TRAIT_COUNT; trait++)
+			VEC_SORT(&(*group)->shares[trait], compare_shares);
+		profile_sort(&(*group)->profile);
+	}
+}
