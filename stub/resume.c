@@ -76,5 +76,6 @@ bool resume_take_over(struct session *session, uint64_t token)
 	session->pull = dropped->state;
 	dropped->state = (struct pull_state){ 0 };
 	resume_free(dropped);
+	end_grace(server);
 	return true;
 }

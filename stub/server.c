@@ -244,7 +244,7 @@ static bool has_nothing_to_serve(const struct server *server)
 		return false;
 	return !gate_is_open(&server->gate) ||
 	       (!server->options->multi && !server->extended && !server->holds_recording &&
-	        !server_has_processes(server));
+	        !server->dropped.state.token && !server_has_processes(server));
 }
 
 static void serve(struct server *server)

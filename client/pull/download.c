@@ -92,7 +92,7 @@ static int take_page(void *context, struct fetch *fetch, const struct page *page
 	struct download *download = context;
 	struct part *progress = fetch->subject;
 
-	progress_add(&download->progress, page->size);
+	progress_add(&download->remote->progress, page->size);
 	if (fetch->tag == TAG_MODULE)
 		return modules_take(&download->modules, fetch, page, error);
 	if (!page->size && page->offset <= progress->cursor)
@@ -179,7 +179,7 @@ int download_follow(struct download *download, uint64_t deadline, struct outcome
 
 	/* Our own command has the terminal. */
 	if (!remote->local)
-		progress_begin(&download->progress, 0);
+		progress_begin(&download->remote->progress, 0);
 	do {
 		struct json_object *news = NULL;
 
@@ -190,7 +190,7 @@ int download_follow(struct download *download, uint64_t deadline, struct outcome
 			status = fetch_ready(download, news, error);
 		json_object_put(news);
 	} while (status == 0 && !outcome->ended && !remote->wait_ended);
-	progress_clear(&download->progress);
+	progress_clear(&download->remote->progress);
 	return status;
 }
 
@@ -329,11 +329,11 @@ static int transfer(struct download *download, struct json_object *description, 
 		total = min_u64(total + (fetch->end - fetch->offset), INT64_MAX);
 	if (status == 0)
 		status = staging_check_room(&download->staging, total, error);
-	progress_begin(&download->progress, total);
+	progress_begin(&download->remote->progress, total);
 	if (status == 0)
 		status = fetch_all(download->remote, &fetches,
 		                   (struct page_sink){ take_page, download, false }, error);
-	progress_clear(&download->progress);
+	progress_clear(&download->remote->progress);
 	VEC_FOREACH(fetch, &fetches) {
 		struct part *progress = fetch->subject;
 

@@ -3,7 +3,6 @@
 
 #include "client/bundle/bundle.h"
 #include "client/pull/modules.h"
-#include "client/pull/progress.h"
 #include "support/idmap.h"
 
 /* Set @remote, begin @staging, and leave the rest zero. */
@@ -13,7 +12,6 @@ struct download {
 	struct idmap recordings;              /* by id: how far each has come */
 	const struct strings *module_folders; /* optional: more places to look for modules */
 	struct module_copies modules;
-	struct progress progress;
 };
 
 struct outcome {

@@ -209,6 +209,8 @@ static int reconnect(struct remote *remote, struct error *error)
 	struct error again;
 	int status;
 
+	progress_clear(&remote->progress);
+	log_message("the connection dropped; connecting again");
 	while ((status = connect_and_greet(remote, &again)) < 0 &&
 	       is_worth_retrying(remote, status) && monotonic_now() + pause < deadline &&
 	       socket_await(-1, 0, remote->signals.fd, monotonic_now() + pause) != -EINTR)
@@ -220,7 +222,6 @@ static int reconnect(struct remote *remote, struct error *error)
 		remote->refusal = 0;
 		return fail(error, error->code, "%s, and then: %s", error->text, again.text);
 	}
-	log_message("the connection dropped; going on with a new one");
 	for (size_t at = remote->answered; at < remote->requests.size;) {
 		const char *request = buf_string(&remote->requests) + at;
 

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
+#include "client/pull/progress.h"
 #include "packets/dial.h"
 #include "support/error.h"
 #include "trace/clock.h"
@@ -29,6 +30,7 @@ struct signal_policy {
 struct remote {
 	struct link link;
 	struct signal_policy signals;
+	struct progress progress;
 	struct buf reply;
 	int refusal;     /* the stub's errno, if the last request was refused; else 0 */
 	bool wait_ended; /* by a signal or a deadline; no later wait blocks */

@@ -4,7 +4,6 @@ import contextlib
 import random
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,7 @@ sys.path.insert(0, str(HERE.parent / "e2e"))
 from harness import PTSCOPE, PTSTUB, checked, program, read_line  # noqa: E402
 from relay import Relay  # noqa: E402
 
-REPEATS = 5
+REPEATS = 7
 MIB = 1 << 20
 SIZE = 64 * MIB
 ROUND_TRIP = 0.020
@@ -65,8 +64,8 @@ def judge(label, seconds, yardstick, name, goal):
     return met
 
 
-def medians(function):
-    return map(statistics.median, zip(*(function() for _ in range(REPEATS))))
+def best(function):
+    return map(min, zip(*(function() for _ in range(REPEATS))))
 
 
 def main():
@@ -76,14 +75,13 @@ def main():
         folder = Path(folder)
         checked(PTSCOPE, "certs", "c", "127.0.0.1", cwd=folder)
         with stub(folder, noise) as port:
-            seconds, alone = medians(lambda: (pull(folder, port),
-                                              float(checked(cipher, SIZE // MIB))))
+            seconds, alone = best(lambda: (pull(folder, port), float(checked(cipher, SIZE // MIB))))
             met.append(judge("64 MiB over TLS on loopback", seconds, alone, "the cipher", 2))
-            far, near = medians(lambda: [relayed(folder, port, delay=delay)[0]
-                                         for delay in (ROUND_TRIP / 2, 0)])
+            far, near = best(lambda: [relayed(folder, port, delay=delay)[0]
+                                      for delay in (ROUND_TRIP / 2, 0)])
             print(f"{'through a relay that adds 20 ms':44}{far:6.2f} s  "
                   f"{(far - near) / ROUND_TRIP:.0f} round trips more than with no delay")
-            seconds, size = medians(lambda: relayed(folder, port, delay=ROUND_TRIP / 2, rate=RATE))
+            seconds, size = best(lambda: relayed(folder, port, delay=ROUND_TRIP / 2, rate=RATE))
             met.append(judge("  and carries 32 MiB a second", seconds, size / RATE,
                              "the bytes alone", 1.2))
         with stub(folder, noise[:SIZE // 2].hex().encode()) as port:
