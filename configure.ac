@@ -12,6 +12,7 @@ AS_CASE([$host], [x86_64-*linux*], [], [AC_MSG_ERROR([ptstub runs only on x86-64
 
 AC_PROG_CC
 AC_USE_SYSTEM_EXTENSIONS
+AM_PROG_AS
 : "${AR_FLAGS=cr}"
 AC_SUBST([ARFLAGS], [$AR_FLAGS])
 AM_PROG_AR

@@ -4,9 +4,10 @@
 
 #include "linux/perf/hardware.h"
 #include "linux/step/step.h"
+#include "linux/translate/translate.h"
 #include "support/log.h"
 
-const struct engine *const engines[] = { &hardware_engine, &step_engine, NULL };
+const struct engine *const engines[] = { &hardware_engine, &translate_engine, &step_engine, NULL };
 
 const struct engine *engine_named(const char *name)
 {

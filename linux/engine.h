@@ -18,6 +18,7 @@ struct tracer_config {
 	struct code_map *code; /* is told of code that the process maps */
 	uint64_t psb_period;   /* about 2^(N+11) bytes between PSBs */
 	bool timestamps;
+	bool timing; /* a timestamp at every call and return */
 	bool paused;
 	bool may_shrink; /* settle for a smaller ring where locked memory is short */
 };

@@ -23,6 +23,7 @@ struct trace_options {
 	uint64_t psb_period;
 	uint64_t total_limit; /* on the rings of a CLAIM_PROCESS */
 	bool timestamps;
+	bool timing;
 	bool per_cpu;
 	bool unfiltered;
 };

@@ -157,6 +157,7 @@ int recording_start(struct collector *collector, struct recording *recording, bo
 		.code = &segment->code,
 		.psb_period = recording->options.psb_period,
 		.timestamps = recording->options.timestamps,
+		.timing = recording->options.timing,
 		.paused = !recording->thread && segment->paused,
 		.may_shrink = may_shrink,
 	};

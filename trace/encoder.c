@@ -168,6 +168,20 @@ void encoder_execute(struct encoder *encoder, const struct insn *insn, uint64_t 
 	encoder->ip = next;
 }
 
+void encoder_run(struct encoder *encoder, uint64_t from, uint64_t to)
+{
+	if (encoder->enabled && encoder->ip == from && encoder->since_psb < encoder->psb_period)
+		encoder->ip = to;
+	else if (from != to)
+		encoder_execute(encoder, &(struct insn){ .ip = from, .kind = INSN_PLAIN }, to);
+}
+
+void encoder_stamp(struct encoder *encoder)
+{
+	if (encoder->enabled)
+		emit_time(encoder);
+}
+
 void encoder_divert(struct encoder *encoder, uint64_t from, uint64_t to)
 {
 	if (encoder->since_psb >= encoder->psb_period + PSB_SLACK)

@@ -40,6 +40,12 @@ void encoder_init(struct encoder *encoder, struct encoder_sink sink, size_t psb_
  */
 void encoder_execute(struct encoder *encoder, const struct insn *insn, uint64_t next);
 
+/* The instructions from @from up to @to ran, and none was a branch. There may be none. */
+void encoder_run(struct encoder *encoder, uint64_t from, uint64_t to);
+
+/* Write the time, if timestamps and tracing are on. */
+void encoder_stamp(struct encoder *encoder);
+
 /* Control moved to @to before the instruction at @from ran, as on entry to a signal handler. */
 void encoder_divert(struct encoder *encoder, uint64_t from, uint64_t to);
 

@@ -67,6 +67,20 @@ static enum insn_quirk quirk_of(const ZydisDecodedInstruction *decoded)
 	}
 }
 
+struct insn insn_classify(const ZydisDecodedInstruction *decoded, uint64_t ip)
+{
+	struct insn insn = {
+		.ip = ip,
+		.size = decoded->length,
+		.kind = kind_of(decoded),
+		.quirk = quirk_of(decoded),
+	};
+
+	if (decoded->raw.imm[0].is_relative)
+		insn.target = insn_end(&insn) + decoded->raw.imm[0].value.u;
+	return insn;
+}
+
 int insn_decode(const uint8_t *bytes, size_t size, uint64_t ip, struct insn *insn)
 {
 	ZydisDecodedInstruction decoded;
@@ -76,13 +90,6 @@ int insn_decode(const uint8_t *bytes, size_t size, uint64_t ip, struct insn *ins
 	if (!size ||
 	    ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size, &decoded)))
 		return -EILSEQ;
-	*insn = (struct insn){
-		.ip = ip,
-		.size = decoded.length,
-		.kind = kind_of(&decoded),
-		.quirk = quirk_of(&decoded),
-	};
-	if (decoded.raw.imm[0].is_relative)
-		insn->target = insn_end(insn) + decoded.raw.imm[0].value.u;
+	*insn = insn_classify(&decoded, ip);
 	return 0;
 }

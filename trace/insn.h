@@ -40,6 +40,10 @@ struct insn {
  */
 int insn_decode(const uint8_t *bytes, size_t size, uint64_t ip, struct insn *insn);
 
+/* The same, for one that Zydis has decoded already. */
+struct ZydisDecodedInstruction_;
+struct insn insn_classify(const struct ZydisDecodedInstruction_ *decoded, uint64_t ip);
+
 static inline uint64_t insn_end(const struct insn *insn)
 {
 	return insn->ip + insn->size;
@@ -54,6 +58,11 @@ static inline bool insn_is_static(const struct insn *insn)
 static inline uint64_t insn_static_next(const struct insn *insn)
 {
 	return insn->kind == INSN_PLAIN ? insn_end(insn) : insn->target;
+}
+
+static inline bool insn_is_call_or_return(enum insn_kind kind)
+{
+	return kind == INSN_CALL || kind == INSN_INDIRECT_CALL || kind == INSN_RETURN;
 }
 
 /* A call to the next instruction only fetches the pc, and no return is matched against it. */

@@ -50,17 +50,26 @@ size_t store_footprint(const struct store *store)
 	return total;
 }
 
-void store_note(struct store *store, enum side_kind kind, uint64_t value)
+void store_write(struct store *store, enum channel channel, const void *bytes, size_t size)
+{
+	struct ring *ring = &store->rings[channel];
+
+	while (store->streaming && ring->capacity - store_unread(store, channel) < size)
+		ring->capacity *= 2;
+	ring_write(ring, bytes, size);
+	store_announce(store);
+}
+
+void store_note(struct store *store, enum side_kind kind, uint64_t value, uint64_t tsc)
 {
 	struct side_event event = {
 		.offset = store->rings[CHANNEL_PT].end,
-		.tsc = tsc_now(),
+		.tsc = tsc,
 		.value = value,
 		.kind = kind,
 	};
 
-	ring_write(&store->rings[CHANNEL_SIDE], &event, sizeof(event));
-	store_announce(store);
+	store_write(store, CHANNEL_SIDE, &event, sizeof(event));
 }
 
 size_t store_unread(const struct store *store, enum channel channel)

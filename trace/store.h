@@ -45,7 +45,10 @@ void store_copy(struct store *copy, const struct store *store);
 size_t store_footprint(const struct store *store);
 
 /* Tie a side event to the current end of the PT. */
-void store_note(struct store *store, enum side_kind kind, uint64_t value);
+void store_note(struct store *store, enum side_kind kind, uint64_t value, uint64_t tsc);
+
+/* Append to @channel. A streaming store grows rather than lose what is unread. */
+void store_write(struct store *store, enum channel channel, const void *bytes, size_t size);
 
 /* How much can be written to @channel now. Unlimited unless streaming. */
 size_t store_room(const struct store *store, enum channel channel);

@@ -27,7 +27,7 @@ static const char usage[] =
 	"                       (default " DEFAULT_OUTPUT ")\n"
 	"  --keep=WHEN          failed (the default) or always\n"
 	"  --timeout=SECONDS    save the trace and kill the command after this long\n"
-	"  --engine=ENGINE      auto (the default), hardware or step\n"
+	"  --engine=ENGINE      auto (the default), hardware, translate or step\n"
 	"  --buffer=SIZE        trace to keep for each thread or CPU (default 1M)\n"
 	"  --full               keep the whole run instead\n"
 	"  --per-cpu            trace each CPU instead of each thread\n"

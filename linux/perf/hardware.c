@@ -153,7 +153,7 @@ static void mark_truncation(const struct tracer_config *config)
 		                     .context = &config->store->rings[CHANNEL_PT] };
 	struct encoder encoder;
 
-	store_note(config->store, SIDE_GAP, GAP_TRUNCATED);
+	store_note(config->store, SIDE_GAP, GAP_TRUNCATED, tsc_now());
 	/* Debuggers see no side events, so they get an overflow. A CPU's threads get theirs later.
 	 */
 	if (!config->thread)

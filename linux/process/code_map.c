@@ -8,10 +8,9 @@
 
 #include "support/file.h"
 #include "trace/clock.h"
-#include "trace/insn.h"
 
-#define PAGE (4 * KIB)
 #define DELETED " (deleted)"
+#define PATCHED "[patched]"
 
 void code_map_free(struct code_map *map)
 {
@@ -23,6 +22,8 @@ void code_map_free(struct code_map *map)
 	}
 	VEC_FREE(&map->modules);
 	VEC_FREE(&map->mappings);
+	VEC_FREE(&map->regions);
+	idmap_free(&map->versions);
 }
 
 static bool try_file(struct module *module, char *path)
@@ -119,21 +120,25 @@ void code_map_add(struct code_map *map, pid_t tid, const struct region *region, 
 	/* Its pages are copied as they run. */
 	if (map->confirmed && !has_file(region))
 		return;
-	VEC_FOREACH(old, &map->mappings)
+	VEC_FOREACH(index, &map->regions) {
+		const struct mapping *old = &map->mappings.items[*index];
+
 		if (!old->until_tsc && old->start <= region->start && old->end >= region->end &&
 		    same_code(old, region))
 			return;
+	}
 	VEC_FOREACH(old, &map->mappings) {
 		if (old->start >= region->end || old->end <= region->start)
 			continue;
 		if (!old->until_tsc && !same_code(old, region)) {
 			old->until_tsc = tsc;
-			map->replacements++;
+			map->replaced_tsc = tsc;
 		}
 		fresh.from_tsc = max_u64(fresh.from_tsc, old->until_tsc);
 	}
 	fresh.module = module_for(map, tid, region);
 	fresh.offset = fresh.module->fd >= 0 ? region->offset : 0;
+	VEC_PUSH(&map->regions, map->mappings.count);
 	VEC_PUSH(&map->mappings, fresh);
 }
 
@@ -145,54 +150,86 @@ void code_map_refresh(struct code_map *map, pid_t tid)
 	proc_regions(tid, &regions);
 	/* The vsyscall page is emulated, and cannot be read. */
 	VEC_FOREACH(region, &regions.list)
-		if (region->executable && strcmp(region->name, "[vsyscall]") != 0)
+		if (region->executable && strcmp(region->name, "[vsyscall]") != 0 &&
+		    !skip_prefix(region->name, "/memfd:" CACHE_NAME))
 			code_map_add(map, tid, region, now);
 	regions_free(&regions);
 }
 
+static const struct mapping *newest_at(const struct code_map *map, uint64_t address)
+{
+	size_t version = (uintptr_t)idmap_get(&map->versions, page_start(address));
+
+	if (version && !map->mappings.items[version - 1].until_tsc)
+		return &map->mappings.items[version - 1];
+	for (size_t i = map->regions.count; i--;) {
+		const struct mapping *mapping = &map->mappings.items[map->regions.items[i]];
+
+		if (!mapping->until_tsc && address >= mapping->start && address < mapping->end)
+			return mapping;
+	}
+	return NULL;
+}
+
+/* For bytes within one page. */
 static bool holds(const struct mapping *mapping, uint64_t address, const uint8_t *bytes,
                   size_t size)
 {
 	const struct module *module = mapping->module;
 	uint64_t offset = mapping->offset + (address - mapping->start);
-	uint8_t known[INSN_MAX_SIZE];
+	uint8_t known[PAGE];
+	ssize_t got;
 
-	if (address + size > mapping->end || offset + size > module->size)
-		return false;
 	if (module->fd < 0)
-		return memcmp(module->copy.data + offset, bytes, size) == 0;
-	return pread(module->fd, known, size, (off_t)offset) == (ssize_t)size &&
-	       memcmp(known, bytes, size) == 0;
+		return offset + size <= module->size &&
+		       memcmp(module->copy.data + offset, bytes, size) == 0;
+	got = offset < module->size ? pread(module->fd, known, size, (off_t)offset) : 0;
+	if (got <= 0)
+		return false;
+	memset(known + got, 0, size - (size_t)got);
+	return memcmp(known, bytes, size) == 0;
+}
+
+bool code_map_holds(const struct code_map *map, uint64_t address, const uint8_t *bytes, size_t size)
+{
+	const struct mapping *first = newest_at(map, address);
+
+	for (size_t done = 0, piece; done < size; done += piece) {
+		piece = min_u64(size - done, PAGE - (address + done) % PAGE);
+		if (!first || newest_at(map, address + done) != first ||
+		    !holds(first, address + done, bytes + done, piece))
+			return false;
+	}
+	return true;
 }
 
 bool code_map_confirm(struct code_map *map, const struct memory *memory, uint64_t address,
                       const uint8_t *bytes, size_t size)
 {
-	struct mapping page = { .start = address & ~(PAGE - 1),
-		                .end = (address + size + PAGE - 1) & ~(PAGE - 1) };
-	const struct mapping *newest = NULL;
+	struct mapping page = { .start = page_start(address),
+		                .end = page_start(address + size + PAGE - 1) };
+	const struct mapping *older = newest_at(map, address);
+	bool patched = older && (older->module->fd >= 0 || !strcmp(older->module->path, PATCHED));
 	struct buf *copy;
 
-	for (size_t i = map->mappings.count; !newest && i--;) {
-		const struct mapping *mapping = &map->mappings.items[i];
-
-		if (!mapping->until_tsc && address >= mapping->start && address < mapping->end)
-			newest = mapping;
-	}
-	if (newest && holds(newest, address, bytes, size))
+	if (code_map_holds(map, address, bytes, size))
 		return true;
 	if (map->version_bytes >= MODULE_COPY_LIMIT)
 		return false;
-	page.from_tsc = tsc_now();
-	page.module = add_module(
-		map, xstrdup(newest && newest->module->fd >= 0 ? "[patched]" : "[anonymous]"), 0);
+	page.from_tsc = map->replaced_tsc = tsc_now();
+	page.module = add_module(map, xstrdup(patched ? PATCHED : "[anonymous]"), 0);
+	page.module->size = page.end - page.start;
 	copy = &page.module->copy;
-	buf_commit(copy, memory_read(memory, page.start, buf_reserve(copy, page.end - page.start),
-	                             page.end - page.start));
-	page.module->size = copy->size;
+	/* Exactly this much: a JIT makes thousands of them. */
+	*copy = (struct buf){ xcalloc(page.module->size + 1, 1), page.module->size,
+		              page.module->size + 1 };
+	memory_read(memory, page.start, copy->data, copy->size);
+	/* Another thread may have written there since. */
+	memcpy(copy->data + (address - page.start), bytes, size);
 	map->version_bytes += copy->size;
-	map->replacements++;
 	VEC_PUSH(&map->mappings, page);
+	for (uint64_t start = page.start; start < page.end; start += PAGE)
+		idmap_put(&map->versions, start, (void *)(uintptr_t)map->mappings.count);
 	return true;
 }
 

@@ -3,9 +3,13 @@
 
 #include "linux/process/memory.h"
 #include "linux/process/procfs.h"
+#include "support/idmap.h"
 
 /* Code without a file is copied from memory, up to this much for one mapping. */
 #define MODULE_COPY_LIMIT (256 * MIB)
+
+/* The name of the translator's memory in a process, which is none of the program's code. */
+#define CACHE_NAME "ptstub-cache"
 
 /* A file, or a stretch of memory that has none, such as the vDSO. */
 struct module {
@@ -33,7 +37,9 @@ struct code_map {
 	VEC(struct module *) modules; /* owned */
 	bool confirmed;               /* every instruction goes through code_map_confirm() */
 	size_t version_bytes;         /* copied by that */
-	unsigned replacements;        /* how often code has been mapped over older code */
+	uint64_t replaced_tsc;        /* when code last took the place of older code, or 0 */
+	VEC(size_t) regions;          /* indexes of the mappings that are not such copies */
+	struct idmap versions;        /* a page's address to its newest copy's index, plus one */
 };
 
 void code_map_free(struct code_map *map);
@@ -43,6 +49,10 @@ void code_map_add(struct code_map *map, pid_t tid, const struct region *region, 
 
 /* Add whatever code the process of @tid has now. */
 void code_map_refresh(struct code_map *map, pid_t tid);
+
+/* True if the map has the @size @bytes at @address. Past the end of a file it has zeros. */
+bool code_map_holds(const struct code_map *map, uint64_t address, const uint8_t *bytes,
+                    size_t size);
 
 /* The @size @bytes at @address are about to run. If the map has others there, add the page as it
  * is now. False if that would pass MODULE_COPY_LIMIT in all.

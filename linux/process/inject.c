@@ -11,8 +11,6 @@
 #include "linux/process/registers.h"
 #include "linux/process/run.h"
 
-#define RED_ZONE 128
-
 /* The vDSO's fallbacks hold a syscall instruction, so no code has to be patched. */
 static uint64_t find_syscall_instruction(struct thread *thread)
 {

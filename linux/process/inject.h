@@ -4,6 +4,7 @@
 #include "linux/process/process.h"
 
 #define SYSCALL_ARGUMENTS 6
+#define RED_ZONE 128 /* below the stack pointer, and still the program's */
 
 /* Make the call on a stopped thread that is not inside one, and restore its registers and mask.
  * Returns what the kernel did: a negative errno on failure, also if the thread cannot be used.

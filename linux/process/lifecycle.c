@@ -192,13 +192,20 @@ struct process *process_launch(struct target *target, const struct launch *launc
 	return process;
 }
 
+int thread_suspend_seccomp(const struct thread *thread, bool suspended)
+{
+	return ptrace_call(PTRACE_SETOPTIONS, thread->tid, 0,
+	                   TRACE_OPTIONS | (thread->process->tied ? PTRACE_O_EXITKILL : 0) |
+	                           (suspended ? PTRACE_O_SUSPEND_SECCOMP : 0));
+}
+
 void process_tie_to_us(struct process *process, bool tied)
 {
 	const struct thread *thread;
 
+	process->tied = tied;
 	TAILQ_FOREACH(thread, &process->threads, link)
-		ptrace_call(PTRACE_SETOPTIONS, thread->tid, 0,
-		            TRACE_OPTIONS | (tied ? PTRACE_O_EXITKILL : 0));
+		thread_suspend_seccomp(thread, false);
 }
 
 static bool runs_32_bit_file(pid_t pid)

@@ -32,6 +32,11 @@ struct process *process_attach(struct target *target, pid_t pid, struct error *e
 /* Choose whether the still @process is killed if we die without letting it go. */
 void process_tie_to_us(struct process *process, bool tied);
 
+/* Exempt the stopped @thread from its seccomp filters, or stop doing so. Returns 0, or a negative
+ * errno unless we have CAP_SYS_ADMIN and no filter of our own.
+ */
+int thread_suspend_seccomp(const struct thread *thread, bool suspended);
+
 /* Let the still @process go and free it, leaving no breakpoint or watchpoint behind. Signals
  * given to its threads are delivered. It must have no hook.
  */

@@ -25,6 +25,8 @@ void memory_release(struct memory *memory)
 {
 	if (--memory->references)
 		return;
+	if (memory->watcher)
+		memory->watcher->memory = NULL;
 	close_fd(&memory->fd);
 	VEC_FREE(&memory->breakpoints);
 	free(memory);
@@ -71,6 +73,12 @@ static size_t read_raw(const struct memory *memory, uint64_t address, void *out,
 static int write_byte(const struct memory *memory, uint64_t address, uint8_t byte)
 {
 	return pwrite(memory->fd, &byte, 1, (off_t)address) == 1 ? 0 : -EIO;
+}
+
+static void announce_change(const struct memory *memory, uint64_t address, size_t size)
+{
+	if (memory->watcher && size)
+		memory->watcher->changed(memory->watcher, address, size);
 }
 
 size_t memory_read(const struct memory *memory, uint64_t address, void *out, size_t size)
@@ -129,7 +137,16 @@ int memory_write(struct memory *memory, uint64_t address, const void *bytes, siz
 		written = (size_t)result;
 	for (size_t i = first; (breakpoint = within(memory, i, address, written)); i++)
 		breakpoint->original = ((const uint8_t *)bytes)[breakpoint->address - address];
+	announce_change(memory, address, written);
 	return written == size ? 0 : -EIO;
+}
+
+uint64_t breakpoint_next(const struct memory *memory, uint64_t address)
+{
+	size_t index = lower_bound(memory, address);
+
+	return index < memory->breakpoints.count ? memory->breakpoints.items[index].address
+	                                         : UINT64_MAX;
 }
 
 bool breakpoint_is_at(const struct memory *memory, uint64_t address)
@@ -157,6 +174,7 @@ int breakpoint_insert(struct memory *memory, uint64_t address)
 	memmove(memory->breakpoints.items + index + 1, memory->breakpoints.items + index,
 	        (memory->breakpoints.count - 1 - index) * sizeof(fresh));
 	memory->breakpoints.items[index] = fresh;
+	announce_change(memory, address, 1);
 	return 0;
 }
 

@@ -7,11 +7,19 @@
 #include "support/vec.h"
 
 #define INT3 0xcc
+#define PAGE (4 * KIB)
 
 struct breakpoint {
 	uint64_t address;
 	uint8_t original;
 	bool lifted; /* the original byte is in place for now */
+};
+
+/* One who keeps a copy of the code. */
+struct memory_watcher {
+	/* We wrote to these bytes, or put a breakpoint there. */
+	void (*changed)(struct memory_watcher *watcher, uint64_t address, size_t size);
+	struct memory *memory; /* set to NULL when that is freed */
 };
 
 struct memory {
@@ -20,7 +28,13 @@ struct memory {
 	unsigned untraced_users; /* detached vfork children; breakpoints stay lifted meanwhile */
 	bool had_breakpoints;
 	VEC(struct breakpoint) breakpoints; /* by address */
+	struct memory_watcher *watcher;     /* borrowed, or NULL */
 };
+
+static inline uint64_t page_start(uint64_t address)
+{
+	return address & ~(PAGE - 1);
+}
 
 /* Never fails; if the process cannot be opened, every access does. */
 struct memory *memory_open(pid_t tid);
@@ -40,6 +54,8 @@ bool memory_get_string(const struct memory *memory, uint64_t address, size_t lim
 /* Write, even to read-only pages, keeping breakpoints in place. Returns 0 or -EIO. */
 int memory_write(struct memory *memory, uint64_t address, const void *bytes, size_t size);
 
+/* The address of the first breakpoint at or above @address, or UINT64_MAX. */
+uint64_t breakpoint_next(const struct memory *memory, uint64_t address);
 bool breakpoint_is_at(const struct memory *memory, uint64_t address);
 
 /* Both are idempotent. Inserting returns 0 or -EIO. */

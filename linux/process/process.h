@@ -93,7 +93,9 @@ struct thread {
 	bool in_syscall;     /* stopped between a call's entry and its return */
 	bool in_signal_stop; /* the only kind of stop from which ptrace delivers a signal */
 	bool job_stopped;
+	bool job_stop_put_off; /* until a queued trap has been dealt with */
 	bool vfork_pending;
+	bool exiting; /* it is at its last stop */
 	bool vfork_child_untraced;
 	enum restart_kind restarted_with;
 
@@ -125,6 +127,8 @@ struct process {
 	size_t running_count;   /* THREAD_RUNNING and THREAD_HELD */
 	pid_t vfork_parent;     /* the thread that waits for it, or 0 */
 	bool launched;          /* by us, or forked from one that was */
+	bool trace_unwanted;    /* what engines have not encoded yet may be dropped */
+	bool tied;              /* it is killed if we die */
 	bool dying;             /* its threads are going, and an exit or an exec will follow */
 	bool signalled_by_perf; /* see thread_nudge() */
 	bool leader_untraced;   /* the first thread had exited before we attached */

@@ -46,6 +46,11 @@ int proc_status(pid_t tid, struct proc_status *status)
 		.blocked = strtoull(status_field(&text, "\nSigBlk:"), NULL, 16),
 		.ignored = strtoull(status_field(&text, "\nSigIgn:"), NULL, 16),
 		.caught = strtoull(status_field(&text, "\nSigCgt:"), NULL, 16),
+		.seccomp_filters = (unsigned)max_u64(
+			strtoul(status_field(&text, "\nSeccomp_filters:"), NULL, 10),
+			strtoul(status_field(&text, "\nSeccomp:"), NULL, 10) != 0),
+		.shadow_stack =
+			skip_prefix(status_field(&text, "\nx86_Thread_features:\t"), "shstk"),
 	};
 	buf_free(&text);
 	return result;

@@ -28,6 +28,8 @@ struct proc_status {
 	uint64_t blocked; /* bit N-1 stands for signal N */
 	uint64_t ignored;
 	uint64_t caught;
+	unsigned seccomp_filters; /* strict mode counts as one */
+	bool shadow_stack;
 };
 
 int proc_status(pid_t tid, struct proc_status *status);

@@ -27,6 +27,13 @@ int thread_set_pc(struct thread *thread, uint64_t pc)
 	return ptrace_call(PTRACE_POKEUSER, thread->tid, offsetof(struct user, regs.rip), pc);
 }
 
+void thread_refuse_call(struct thread *thread)
+{
+	thread->regs.orig_rax = NOT_A_SYSCALL;
+	ptrace_call(PTRACE_POKEUSER, thread->tid, offsetof(struct user, regs.orig_rax),
+	            NOT_A_SYSCALL);
+}
+
 uint64_t thread_pc(struct thread *thread)
 {
 	const struct user_regs_struct *regs = thread_regs(thread);

@@ -18,6 +18,9 @@ const struct user_regs_struct *thread_regs(struct thread *thread);
 int thread_set_regs(struct thread *thread, const struct user_regs_struct *regs);
 int thread_set_pc(struct thread *thread, uint64_t pc);
 
+/* Make the system call that @thread is entering fail with ENOSYS. */
+void thread_refuse_call(struct thread *thread);
+
 /* 0 if the registers cannot be read. */
 uint64_t thread_pc(struct thread *thread);
 

@@ -48,8 +48,9 @@ void thread_proceed(struct thread *thread)
 	}
 	watchpoints_load(thread);
 	/* Any stop uses up an interrupt. A new one takes effect before the next instruction. */
-	if (thread->stop_wanted)
+	if (thread->stop_wanted || thread->job_stop_put_off)
 		ptrace_call(PTRACE_INTERRUPT, thread->tid, 0, 0);
+	thread->job_stop_put_off = false;
 	/* The registers of a thread in vfork cannot be read until that ends. */
 	thread->regs_valid = thread->vfork_pending && thread_regs(thread);
 	thread_set_state(thread, thread->vfork_pending ? THREAD_VFORKING : THREAD_RUNNING);

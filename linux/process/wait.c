@@ -83,6 +83,7 @@ static void on_exit_stop(struct thread *thread)
 	bool alone =
 		(regs && regs->orig_rax == SYS_exit) || wait_status == SIGSYS || is_lodger(thread);
 
+	thread->exiting = true;
 	process->dying |= !alone || process->thread_count == 1;
 	report_thread_exit(thread, wait_status);
 	idmap_put(&process->target->exiting, (uint64_t)tid, process);
@@ -159,6 +160,7 @@ static struct process *add_forked_process(struct thread *parent, pid_t pid, bool
 		breakpoints_inherit(process->memory, origin->memory);
 	process->watchpoints = origin->watchpoints;
 	process->launched = origin->launched;
+	process->tied = origin->tied;
 	process->vfork_parent = shares ? parent->tid : 0;
 	return process;
 }
@@ -201,7 +203,7 @@ static bool trap_is_queued(struct thread *thread)
 	siginfo_t info;
 
 	if (thread->restarted_with != RESTART_STEP && !thread->debug_version &&
-	    !process->memory->had_breakpoints && !process->signalled_by_perf)
+	    !thread->hook_state && !process->memory->had_breakpoints && !process->signalled_by_perf)
 		return false;
 	for (; syscall(SYS_ptrace, PTRACE_PEEKSIGINFO, thread->tid, &which, &info) == 1;
 	     which.off++)
@@ -373,6 +375,7 @@ static void on_stop(struct thread *thread, int wait_status)
 	}
 	if (wait_status >> 16 == PTRACE_EVENT_STOP && trap_is_queued(thread)) {
 		/* The trap is reported before anything runs. */
+		thread->job_stop_put_off |= WSTOPSIG(wait_status) != SIGTRAP;
 		thread_set_state(thread, THREAD_RUNNING);
 		ptrace_call(thread->restarted_with == RESTART_STEP ? PTRACE_SINGLESTEP
 		                                                   : PTRACE_CONT,

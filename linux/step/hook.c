@@ -6,6 +6,7 @@
 
 #include "linux/process/registers.h"
 #include "linux/process/run.h"
+#include "linux/step/rseq.h"
 #include "linux/step/stepper.h"
 
 #define STEPS_PER_TURN 1000
@@ -37,7 +38,9 @@ static void end_turn(struct stepper *stepper, const struct walker *walker)
 
 void walker_remove(struct stepper *stepper, struct walker *walker)
 {
-	walker_log_stop(walker);
+	if (walker->runner)
+		stepper->shortcut->drop(walker);
+	walker_log_stop(stepper, walker);
 	stop_waiting(stepper, walker);
 	end_turn(stepper, walker);
 	if (walker->own)
@@ -59,7 +62,7 @@ void stepper_wake(struct stepper *stepper)
 	VEC_FREE(&threads);
 }
 
-static bool has_room(const struct stepper *stepper, const struct walker *walker)
+bool walker_has_room(const struct stepper *stepper, const struct walker *walker)
 {
 	const struct step_tracer *tracer;
 
@@ -84,9 +87,12 @@ static bool take_turn(struct stepper *stepper, struct walker *walker)
 
 static bool must_wait(struct stepper *stepper, struct walker *walker)
 {
+	bool may_go = walker->insn.kind != INSN_KERNEL_ENTRY || !stepper->shortcut ||
+	              stepper->shortcut->before_call(walker);
+
 	if (walker->thread->stop_wanted || walker->thread->deliver)
 		return false;
-	if (!has_room(stepper, walker))
+	if (!may_go || !walker_has_room(stepper, walker))
 		return true;
 	return !walker->own && walker->insn.kind != INSN_KERNEL_ENTRY &&
 	       !take_turn(stepper, walker);
@@ -103,6 +109,7 @@ static bool handler_would_run(const struct thread *thread, int signal)
 static enum restart_kind aim(struct stepper *stepper, struct walker *walker, int signal)
 {
 	struct thread *thread = walker->thread;
+	enum restart_kind kind;
 
 	walker->aim = AIM_NOTHING;
 	walker->insn = (struct insn){ .ip = thread_pc(thread) };
@@ -115,6 +122,8 @@ static enum restart_kind aim(struct stepper *stepper, struct walker *walker, int
 	/* A call that starts over is still the same call, and is in the trace already. */
 	if (regs_will_restart(thread_regs(thread)))
 		return RESTART_SYSCALL;
+	if (!signal && stepper->shortcut && stepper->shortcut->take(walker, &kind))
+		return kind;
 	walker->insn = walker_fetch(stepper, walker, walker->insn.ip);
 	if (must_wait(stepper, walker)) {
 		walker->waiting = true;
@@ -133,7 +142,7 @@ static enum restart_kind aim(struct stepper *stepper, struct walker *walker, int
 	return RESTART_SYSCALL;
 }
 
-static void on_restart(struct run_hook *hook, struct thread *thread, struct restart *restart)
+void stepper_restart(struct run_hook *hook, struct thread *thread, struct restart *restart)
 {
 	struct stepper *stepper = CONTAINER_OF(hook, struct stepper, hook);
 	struct walker *walker = thread->hook_state;
@@ -150,7 +159,7 @@ static void on_restart(struct run_hook *hook, struct thread *thread, struct rest
 		restart->kind = aim(stepper, walker, restart->signal);
 		walker->signal = restart->signal;
 	}
-	if (restart->kind == RESTART_SYSCALL)
+	if (restart->kind == RESTART_SYSCALL || restart->kind == RESTART_CONTINUE)
 		end_turn(stepper, walker);
 }
 
@@ -174,6 +183,8 @@ static void on_syscall_entry(struct stepper *stepper, struct walker *walker, int
 	if (walker->aim != AIM_KERNEL)
 		return;
 	walker->aim = AIM_NOTHING;
+	if (native && syscall == SYS_rseq && !stepper->had_rseq)
+		thread_refuse_call(walker->thread);
 	if (pc != insn_end(&walker->insn))
 		walker_log_gap(stepper, walker, pc);
 	else if (native && syscall == SYS_rt_sigreturn)
@@ -255,7 +266,7 @@ static bool is_our_own(struct walker *walker, struct event *event, bool own_flag
 	}
 }
 
-static bool on_event(struct run_hook *hook, struct thread *thread, struct event *event)
+bool stepper_event(struct run_hook *hook, struct thread *thread, struct event *event)
 {
 	struct stepper *stepper = CONTAINER_OF(hook, struct stepper, hook);
 	struct walker *walker = thread->hook_state;
@@ -272,7 +283,7 @@ static bool on_event(struct run_hook *hook, struct thread *thread, struct event 
 		return true;
 	disguise_take_off(&walker->disguise, thread);
 	disguise_forget(&walker->disguise);
-	walker_log_stop(walker);
+	walker_log_stop(stepper, walker);
 	end_turn(stepper, walker);
 	return false;
 }
@@ -292,6 +303,6 @@ static void on_forget(struct run_hook *hook, struct thread *thread)
 
 void stepper_hook(struct stepper *stepper)
 {
-	stepper->hook = (struct run_hook){ on_restart, on_event, on_forget };
+	stepper->hook = (struct run_hook){ stepper_restart, stepper_event, on_forget };
 	stepper->process->hook = &stepper->hook;
 }

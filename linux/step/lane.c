@@ -1,7 +1,5 @@
 #include "linux/step/lane.h"
 
-/* Enough for one instruction and the signals and stops that can come before the next. */
-#define ROOM_NEEDED ((size_t)8 * ENCODER_MAX_BURST)
 /* LLDB wants a PSB's time strictly inside its interval, after rounding to nanoseconds. */
 #define DISTINCT_TICKS 32
 
@@ -14,23 +12,45 @@ struct tsc_conversion lane_conversion(void)
 	return conversion;
 }
 
+struct cpu_model lane_cpu_model(void)
+{
+	return CPU_MODEL_GENERIC;
+}
+
 static uint64_t distinct_now(void *context)
 {
 	struct lane *lane = context;
 	uint64_t now;
 
+	if (lane->moment && lane->cpu < 0)
+		return lane->last_tsc = max_u64(lane->last_tsc, lane->moment);
 	do
 		now = tsc_now();
 	while (now - lane->last_tsc < DISTINCT_TICKS);
 	return lane->last_tsc = now;
 }
 
+void lane_flush(struct lane *lane)
+{
+	store_write(lane->store, CHANNEL_PT, lane->held, lane->held_size);
+	lane->held_size = 0;
+}
+
 static void write_packets(void *context, const uint8_t *bytes, size_t size)
 {
 	struct lane *lane = context;
 
-	ring_write(&lane->store->rings[CHANNEL_PT], bytes, size);
-	store_announce(lane->store);
+	if (lane->held_size + size > sizeof(lane->held))
+		lane_flush(lane);
+	for (size_t i = 0; i < size; i++)
+		lane->held[lane->held_size + i] = bytes[i];
+	lane->held_size += size;
+}
+
+void lane_note(struct lane *lane, enum side_kind kind, uint64_t value)
+{
+	lane_flush(lane);
+	store_note(lane->store, kind, value, distinct_now(lane));
 }
 
 static void write_switch(struct lane *lane, uint16_t direction)
@@ -45,8 +65,7 @@ static void write_switch(struct lane *lane, uint16_t direction)
 		.ns = tsc_to_ns(&conversion, distinct_now(lane)),
 	};
 
-	ring_write(&lane->store->rings[CHANNEL_SWITCHES], &record, sizeof(record));
-	store_announce(lane->store);
+	store_write(lane->store, CHANNEL_SWITCHES, &record, sizeof(record));
 }
 
 void lane_init(struct lane *lane, const struct tracer_config *config)
@@ -57,21 +76,22 @@ void lane_init(struct lane *lane, const struct tracer_config *config)
 
 	*lane = (struct lane){
 		.store = config->store,
-		.code = config->code,
+		.timing = config->timing,
 		.cpu = config->thread ? -1 : config->cpu,
 	};
 	encoder_init(&lane->encoder, (struct encoder_sink){ write_packets, distinct_now, lane },
-	             psb_period, config->timestamps || !config->thread);
+	             psb_period, config->timestamps || config->timing || !config->thread);
 }
 
-void lane_enter(struct lane *lane, struct thread *thread, uint64_t ip)
+void lane_enter(struct lane *lane, struct thread *thread, uint64_t ip, uint64_t code_tsc)
 {
 	/* Decoders choose among versions of the code by time, so from here on there must be one. */
-	if (lane->seen_replacements != lane->code->replacements) {
-		lane->seen_replacements = lane->code->replacements;
+	if (code_tsc > lane->code_tsc) {
+		lane->code_tsc = code_tsc;
+		lane->last_tsc = max_u64(lane->last_tsc, code_tsc);
 		encoder_break(&lane->encoder);
 		lane->encoder.timestamps = true;
-		store_note(lane->store, SIDE_CODE, 0);
+		lane_note(lane, SIDE_CODE, 0);
 	}
 	if (lane->runner == thread)
 		return;
@@ -92,12 +112,21 @@ void lane_leave(struct lane *lane)
 	if (lane->runner && lane->cpu >= 0)
 		write_switch(lane, SWITCH_OUT);
 	lane->runner = NULL;
+	lane_flush(lane);
+}
+
+void lane_start_over(struct lane *lane)
+{
+	lane_leave(lane);
+	encoder_break(&lane->encoder);
+	store_clear(lane->store);
+	lane->store->wrapped = true;
 }
 
 bool lane_has_room(const struct lane *lane)
 {
 	for (int channel = 0; channel < CHANNEL_COUNT; channel++)
-		if (store_room(lane->store, channel) < ROOM_NEEDED)
+		if (store_room(lane->store, channel) < lane->store->rings[channel].capacity / 2)
 			return false;
 	return true;
 }

@@ -25,7 +25,7 @@ struct insn walker_fetch(struct stepper *stepper, struct walker *walker, uint64_
 	return insn;
 }
 
-void walker_log_stop(struct walker *walker)
+static void leave_lane(struct walker *walker)
 {
 	if (walker->lane && walker->lane->runner == walker->thread)
 		lane_leave(walker->lane);
@@ -34,12 +34,12 @@ void walker_log_stop(struct walker *walker)
 
 static void write_gap(struct lane *lane, uint64_t pc)
 {
-	store_note(lane->store, SIDE_GAP, GAP_UNFOLLOWED);
+	lane_note(lane, SIDE_GAP, GAP_UNFOLLOWED);
 	encoder_lose(&lane->encoder, pc);
 }
 
-/* Where the instruction that has just run belongs; NULL if it is not being recorded. */
-static struct lane *enter_lane(struct stepper *stepper, struct walker *walker)
+struct lane *walker_enter_lane(struct stepper *stepper, struct walker *walker, uint64_t ip,
+                               uint64_t tsc, uint64_t code_tsc)
 {
 	struct thread *thread = walker->thread;
 	struct step_tracer *tracer = walker->own;
@@ -47,19 +47,59 @@ static struct lane *enter_lane(struct stepper *stepper, struct walker *walker)
 	if (!tracer)
 		tracer = idmap_get(&stepper->cpus,
 		                   (uint64_t)proc_last_cpu(thread->group, thread->tid));
-	if (walker->unknown_code)
-		tracer = NULL;
 	if (!tracer || tracer->paused || &tracer->lane != walker->lane)
-		walker_log_stop(walker);
+		leave_lane(walker);
 	walker->strayed |= !tracer;
 	if (!tracer || tracer->paused)
 		return NULL;
 	walker->lane = &tracer->lane;
-	lane_enter(walker->lane, thread, walker->insn.ip);
+	walker->lane->moment = tsc;
+	lane_enter(walker->lane, thread, ip, code_tsc);
 	if (walker->strayed)
-		write_gap(walker->lane, walker->insn.ip);
+		write_gap(walker->lane, ip);
 	walker->strayed = false;
 	return walker->lane;
+}
+
+void walker_apply(struct stepper *stepper, struct walker *walker, const struct act *act)
+{
+	struct lane *lane;
+
+	if (act->kind == ACT_STOP || act->unknown_code) {
+		walker->strayed |= act->unknown_code;
+		leave_lane(walker);
+		return;
+	}
+	lane = walker_enter_lane(stepper, walker, act->insn.ip, act->tsc, act->code_tsc);
+	if (!lane)
+		return;
+	if (act->kind == ACT_EXECUTE && lane->timing && insn_is_call_or_return(act->insn.kind))
+		encoder_stamp(&lane->encoder);
+	if (act->kind == ACT_EXECUTE)
+		encoder_execute(&lane->encoder, &act->insn, act->next);
+	else if (act->kind == ACT_DIVERT)
+		encoder_divert(&lane->encoder, act->insn.ip, act->next);
+	else
+		write_gap(lane, act->next);
+	if (act->note)
+		lane_note(lane, act->note, act->value);
+	if (act->kind == ACT_EXECUTE && act->insn.kind == INSN_KERNEL_ENTRY)
+		leave_lane(walker);
+	lane_flush(lane);
+}
+
+static void record(struct stepper *stepper, struct walker *walker, struct act act)
+{
+	act.unknown_code = walker->unknown_code;
+	act.tsc = tsc_now();
+	act.code_tsc = stepper->code->replaced_tsc;
+	if (!walker->runner || !stepper->shortcut->defer(walker, &act))
+		walker_apply(stepper, walker, &act);
+}
+
+void walker_log_stop(struct stepper *stepper, struct walker *walker)
+{
+	record(stepper, walker, (struct act){ .kind = ACT_STOP });
 }
 
 static bool can_lead_to(const struct insn *insn, uint64_t pc)
@@ -74,19 +114,16 @@ static bool can_lead_to(const struct insn *insn, uint64_t pc)
 void walker_log_step(struct stepper *stepper, struct walker *walker, uint64_t pc)
 {
 	struct insn insn = walker->insn;
-	struct lane *lane;
 
 	if (insn.quirk == QUIRK_REPEATS && pc == insn.ip)
 		return;
-	lane = enter_lane(stepper, walker);
-	if (!lane)
-		return;
 	/* In these two cases one step runs a second instruction. */
 	if (insn.quirk == QUIRK_DELAYS_TRAP && pc != insn_end(&insn)) {
-		encoder_execute(&lane->encoder, &insn, insn_end(&insn));
+		record(stepper, walker, (struct act){ .insn = insn, .next = insn_end(&insn) });
 		insn = walker_fetch(stepper, walker, insn_end(&insn));
 	} else if (insn.quirk == QUIRK_TRANSACTION && pc != insn_end(&insn)) {
-		encoder_divert(&lane->encoder, insn.ip, insn.target);
+		record(stepper, walker,
+		       (struct act){ .kind = ACT_DIVERT, .insn = insn, .next = insn.target });
 		if (pc == insn.target)
 			return;
 		insn = walker_fetch(stepper, walker, insn.target);
@@ -94,51 +131,42 @@ void walker_log_step(struct stepper *stepper, struct walker *walker, uint64_t pc
 	/* An instruction newer than our decoder, which did not branch. */
 	if (!insn.size && pc - insn.ip <= INSN_MAX_SIZE)
 		insn.size = (uint32_t)(pc - insn.ip);
-	if (can_lead_to(&insn, pc))
-		encoder_execute(&lane->encoder, &insn, pc);
-	else
-		write_gap(lane, pc);
+	record(stepper, walker,
+	       (struct act){ .kind = can_lead_to(&insn, pc) ? ACT_EXECUTE : ACT_GAP,
+	                     .insn = insn,
+	                     .next = pc });
 }
 
 void walker_log_kernel_entry(struct stepper *stepper, struct walker *walker, int syscall)
 {
-	struct lane *lane = enter_lane(stepper, walker);
-
-	if (!lane)
-		return;
-	encoder_execute(&lane->encoder, &walker->insn, 0);
-	if (syscall >= 0)
-		store_note(lane->store, SIDE_SYSCALL, (uint64_t)syscall);
-	walker_log_stop(walker);
+	record(stepper, walker,
+	       (struct act){ .insn = walker->insn,
+	                     .note = syscall >= 0 ? SIDE_SYSCALL : 0,
+	                     .value = (uint32_t)syscall });
 }
 
 void walker_log_sigreturn(struct stepper *stepper, struct walker *walker, uint64_t pc)
 {
-	struct lane *lane = enter_lane(stepper, walker);
-	struct insn jump = walker->insn;
+	struct act jump = {
+		.insn = walker->insn, .next = pc, .note = SIDE_SYSCALL, .value = SYS_rt_sigreturn
+	};
 
-	if (!lane)
-		return;
 	/* As a pause and a resume elsewhere, GDB would show it as a gap. */
-	jump.kind = INSN_INDIRECT_JUMP;
-	encoder_execute(&lane->encoder, &jump, pc);
-	store_note(lane->store, SIDE_SYSCALL, SYS_rt_sigreturn);
+	jump.insn.kind = INSN_INDIRECT_JUMP;
+	record(stepper, walker, jump);
 }
 
 void walker_log_handler(struct stepper *stepper, struct walker *walker, int signal, uint64_t pc)
 {
-	struct lane *lane = enter_lane(stepper, walker);
-
-	if (!lane)
-		return;
-	encoder_divert(&lane->encoder, walker->insn.ip, pc);
-	store_note(lane->store, SIDE_SIGNAL, (uint64_t)signal);
+	record(stepper, walker,
+	       (struct act){ .kind = ACT_DIVERT,
+	                     .insn = walker->insn,
+	                     .next = pc,
+	                     .note = SIDE_SIGNAL,
+	                     .value = (uint32_t)signal });
 }
 
 void walker_log_gap(struct stepper *stepper, struct walker *walker, uint64_t pc)
 {
-	struct lane *lane = enter_lane(stepper, walker);
-
-	if (lane)
-		write_gap(lane, pc);
+	record(stepper, walker, (struct act){ .kind = ACT_GAP, .insn = walker->insn, .next = pc });
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "linux/process/lifecycle.h"
+#include "linux/step/rseq.h"
 #include "linux/step/stepper.h"
 
 static struct step_tracer *from_tracer(struct tracer *tracer)
@@ -10,8 +11,16 @@ static struct step_tracer *from_tracer(struct tracer *tracer)
 	return CONTAINER_OF(tracer, struct step_tracer, tracer);
 }
 
+/* Only a thread's own trace is ever behind. */
+static void catch_up(struct step_tracer *self)
+{
+	if (self->walker && self->walker->runner)
+		self->stepper->shortcut->catch_up(self->walker);
+}
+
 static void step_collect(struct tracer *tracer)
 {
+	catch_up(from_tracer(tracer));
 	lane_leave(&from_tracer(tracer)->lane);
 }
 
@@ -23,6 +32,7 @@ static void step_pause(struct tracer *tracer)
 
 static void step_resume(struct tracer *tracer)
 {
+	catch_up(from_tracer(tracer));
 	from_tracer(tracer)->paused = false;
 }
 
@@ -36,13 +46,14 @@ static struct stepper *stepper_for(const struct tracer_config *config)
 	struct stepper *stepper;
 
 	if (config->process->hook)
-		return CONTAINER_OF(config->process->hook, struct stepper, hook);
+		return stepper_of(config->process);
 	stepper = xcalloc(1, sizeof(*stepper));
 	stepper->process = config->process;
 	stepper->code = config->code;
 	stepper->code->confirmed = true;
 	TAILQ_INIT(&stepper->waiting);
 	trap_action_init(&stepper->trap_action, config->process);
+	stepper->had_rseq = rseq_is_registered(config->process);
 	stepper_hook(stepper);
 	return stepper;
 }
@@ -52,6 +63,8 @@ static void stepper_free(struct stepper *stepper)
 	struct process *process = stepper->process;
 	struct thread *thread;
 
+	if (stepper->shortcut)
+		stepper->shortcut->end(stepper);
 	process->hook = NULL;
 	TAILQ_FOREACH(thread, &process->threads, link)
 		if (process->dying || trap_action_restore(&stepper->trap_action, thread))
@@ -66,9 +79,9 @@ static void step_close(struct tracer *tracer)
 	struct stepper *stepper = self->stepper;
 	struct thread *thread;
 
-	lane_leave(&self->lane);
 	if (self->walker)
 		walker_remove(stepper, self->walker);
+	lane_leave(&self->lane);
 	if (self->lane.cpu >= 0) {
 		idmap_remove(&stepper->cpus, (uint64_t)self->lane.cpu);
 		TAILQ_FOREACH(thread, &stepper->process->threads, link)
@@ -114,15 +127,10 @@ static struct tracer *step_open(const struct tracer_config *config, struct error
 	return &self->tracer;
 }
 
-static struct cpu_model step_cpu_model(void)
-{
-	return CPU_MODEL_GENERIC;
-}
-
 const struct engine step_engine = {
 	.name = "step",
 	.check = ptrace_check,
 	.open = step_open,
 	.conversion = lane_conversion,
-	.cpu_model = step_cpu_model,
+	.cpu_model = lane_cpu_model,
 };

@@ -17,7 +17,7 @@ from protocol import Remote
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PTSTUB_BUILD", ROOT / "build/main")).resolve()
 PTSTUB, PTSCOPE = str(BUILD / "ptstub"), str(BUILD / "ptscope")
-ENGINE = os.environ.get("PTSTUB_ENGINE", "step")
+ENGINE = os.environ.get("PTSTUB_ENGINE", "translate")
 # Only a hung test ever waits this long.
 PATIENCE = int(os.environ.get("PTSTUB_PATIENCE", 300))
 # Identical in every run, so that a program's start-up takes the same path.

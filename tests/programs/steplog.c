@@ -26,6 +26,7 @@ static int thread_count;
 static pid_t early[MAX_THREADS];
 static int early_count;
 static FILE *out;
+static int from_the_start;
 
 static struct user_regs_struct registers(pid_t tid)
 {
@@ -51,7 +52,16 @@ static void run_to(pid_t pid, unsigned long address)
 
 static void step(int index, int signal)
 {
-	threads[index].pc = registers(threads[index].tid).rip;
+	pid_t tid = threads[index].tid;
+	struct user_regs_struct regs = registers(tid);
+
+	/* No restartable sequence survives stepping, so a stepper has to deny that they exist. */
+	if (from_the_start && regs.rax == SYS_rseq &&
+	    (ptrace(PTRACE_PEEKTEXT, tid, regs.rip, 0) & 0xffff) == 0x050f) {
+		regs.rax = -1;
+		ptrace(PTRACE_SETREGS, tid, 0, &regs);
+	}
+	threads[index].pc = regs.rip;
 	ptrace(PTRACE_SINGLESTEP, threads[index].tid, 0, signal);
 }
 
@@ -147,6 +157,7 @@ int main(int count, char **arguments)
 	if (count < 5)
 		return 2;
 	first = strtoul(arguments[2], NULL, 16);
+	from_the_start = !first;
 	pid = fork();
 	if (pid == 0) {
 		personality(ADDR_NO_RANDOMIZE);

@@ -1,0 +1,10 @@
+/* Restartable sequences. The kernel aborts one at every step, and never a translated copy. */
+#pragma once
+
+#include "linux/process/process.h"
+
+/* True if a stopped thread of @process has registered for them. */
+bool rseq_is_registered(struct process *process);
+
+/* True if @address holds the description of a sequence that starts shortly after @ip. */
+bool rseq_is_described_at(const struct memory *memory, uint64_t address, uint64_t ip);

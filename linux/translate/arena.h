@@ -1,0 +1,49 @@
+/* The memory that the stub shares with a program: one memfd, which the stub maps writable and the
+ * program never maps both writable and executable. Forks and core files leave it out.
+ *
+ * The functions make system calls through a stopped @thread. They fail with EBUSY if that cannot
+ * be used just now.
+ */
+#pragma once
+
+#include "linux/process/memory.h"
+#include "linux/process/process.h"
+
+#define CACHE_SIZE (128 * MIB)
+
+struct piece {
+	uint8_t *bytes;   /* our view */
+	uint64_t address; /* the program's */
+	size_t size;
+};
+
+/* Starts zeroed. */
+struct arena {
+	int fd;
+	size_t file_size;
+	struct piece code;
+	VEC(struct piece)
+	mappings; /* each but the first starts with the last page of the one before */
+	VEC(struct piece) spare; /* zeroed, and ready to be a log */
+};
+
+static inline bool arena_is_mapped(const struct arena *arena)
+{
+	return arena->mappings.count;
+}
+
+/* Map the code and a first log of about @log_size. Returns 0 or a negative errno. */
+int arena_map(struct arena *arena, struct thread *thread, size_t log_size, struct error *error);
+
+/* Give it all up. With no @thread, or one that cannot be used, the program keeps empty mappings. */
+void arena_unmap(struct arena *arena, struct thread *thread);
+
+/* Find zeroed memory for a log of about @size. Returns 0 or a negative errno. */
+int arena_take(struct arena *arena, struct thread *thread, size_t size, struct piece *piece,
+               struct error *error);
+void arena_give_back(struct arena *arena, struct piece piece);
+
+/* A seccomp filter is about to be installed: map logs for later threads while that is allowed. */
+void arena_stock_up(struct arena *arena, struct thread *thread, size_t log_size);
+
+bool arena_overlaps(const struct arena *arena, uint64_t start, uint64_t size);

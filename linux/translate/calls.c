@@ -1,0 +1,149 @@
+/* The system calls that matter to the translator. They run natively, as the step engine's do. */
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+
+#include "linux/process/registers.h"
+#include "linux/translate/translator.h"
+
+/* Numbers that older headers lack. */
+#define ARCH_ENABLE_SHADOW_STACK 0x5001
+#define SET_SYSCALL_USER_DISPATCH 59
+
+void filter_write(struct block *block, enum filter filter)
+{
+	static const uint16_t always[] = { /* They change what is mapped, or how much may be. */
+		                           SYS_munmap, SYS_mprotect, SYS_pkey_mprotect, SYS_mremap,
+		                           SYS_shmat, SYS_shmdt, SYS_remap_file_pages,
+		                           SYS_setrlimit, SYS_prlimit64,
+		                           /* They pass registers on, or replace them. */
+		                           SYS_clone, SYS_clone3, SYS_fork, SYS_vfork, SYS_execve,
+		                           SYS_execveat, SYS_rt_sigreturn, SYS_arch_prctl,
+		                           /* They can make the program hard to trace. */
+		                           SYS_prctl, SYS_seccomp, SYS_rseq, SYS_ptrace
+	};
+	static const uint16_t masks[] = { SYS_rt_sigprocmask,  SYS_rt_sigpending, SYS_rt_sigsuspend,
+		                          SYS_rt_sigtimedwait, SYS_ppoll,         SYS_pselect6,
+		                          SYS_epoll_pwait,     SYS_epoll_pwait2,  SYS_io_pgetevents,
+		                          SYS_io_uring_enter };
+
+	memset(block->filter, filter == FILTER_ALL ? FILTER_LEAVE : FILTER_RUN, FILTER_SIZE);
+	if (filter == FILTER_ALL)
+		return;
+	block->filter[SYS_rt_sigaction] = FILTER_SIGACTION;
+	block->filter[SYS_rt_sigprocmask] = FILTER_SIGPROCMASK;
+	block->filter[SYS_mmap] = FILTER_MMAP;
+	block->filter[SYS_madvise] = FILTER_MADVISE;
+	for (size_t i = 0; i < ARRAY_SIZE(always); i++)
+		block->filter[always[i]] = FILTER_LEAVE;
+	for (size_t i = 0; filter == FILTER_MASKS && i < ARRAY_SIZE(masks); i++)
+		block->filter[masks[i]] = FILTER_LEAVE;
+}
+
+/* Whether the call would touch the arena, or leave the program short of room because of it. */
+static bool displaces(const struct arena *arena, const struct user_regs_struct *regs)
+{
+	switch (regs->rax) {
+	case SYS_mmap:
+		return regs->r10 & MAP_FIXED && arena_overlaps(arena, regs->rdi, regs->rsi);
+	case SYS_mremap:
+		return arena_overlaps(arena, regs->rdi, regs->rsi) ||
+		       (regs->r10 & MREMAP_FIXED && arena_overlaps(arena, regs->r8, regs->rdx));
+	case SYS_munmap:
+	case SYS_mprotect:
+	case SYS_pkey_mprotect:
+	case SYS_madvise:
+		return arena_overlaps(arena, regs->rdi, regs->rsi);
+	case SYS_setrlimit:
+		return (int)regs->rdi == RLIMIT_AS;
+	case SYS_prlimit64:
+		return (int)regs->rsi == RLIMIT_AS && regs->rdx;
+	default:
+		return false;
+	}
+}
+
+bool calls_prepare(struct walker *walker)
+{
+	struct runner *runner = runner_of(walker);
+	struct thread *thread = walker->thread;
+	const struct user_regs_struct *regs = thread_regs(thread);
+	struct space *space = runner->space;
+
+	if (!regs || walker->insn.quirk != QUIRK_NONE)
+		return true;
+	if (regs->rax == SYS_seccomp ||
+	    (regs->rax == SYS_prctl && (int)regs->rdi == PR_SET_SECCOMP)) {
+		if (space_prepare(space, thread))
+			arena_stock_up(&space->arena, thread, space->log_size);
+		return true;
+	}
+	if (!displaces(&space->arena, regs))
+		return true;
+	if (!space->mover)
+		space->mover = runner;
+	runner->must_step = true;
+	if (!space_empty(space))
+		return false;
+	space_unmap(space, thread);
+	return true;
+}
+
+void calls_entered(struct space *space, struct thread *thread)
+{
+	const struct user_regs_struct *regs = thread_regs(thread);
+
+	/* Translated calls would leave it stale. */
+	if (regs->orig_rax == SYS_arch_prctl && (int)regs->rdi == ARCH_ENABLE_SHADOW_STACK)
+		thread_refuse_call(thread);
+	if (regs->orig_rax == SYS_prctl && (int)regs->rdi == SET_SYSCALL_USER_DISPATCH)
+		space->dispatches = true;
+}
+
+static void remapped(struct space *space, uint64_t start, uint64_t size, bool adds_code)
+{
+	uint64_t end = size < page_start(UINT64_MAX) - start ? page_start(start + size + PAGE - 1)
+	                                                     : UINT64_MAX;
+
+	if (start >> 63)
+		return;
+	source_remapped(&space->cache.source, start, end, adds_code);
+	space_invalidate(space, start, end);
+}
+
+void calls_returned(struct space *space, struct thread *thread)
+{
+	const struct user_regs_struct regs = *thread_regs(thread);
+
+	/* A call that fails may still have done a part of its work. */
+	switch (regs.orig_rax) {
+	case SYS_mmap:
+		remapped(space, regs.r10 & MAP_FIXED ? regs.rdi : regs.rax, regs.rsi,
+		         regs.rdx & PROT_EXEC);
+		break;
+	case SYS_mprotect:
+	case SYS_pkey_mprotect:
+		remapped(space, regs.rdi, regs.rsi, regs.rdx & PROT_EXEC);
+		break;
+	case SYS_mremap:
+		remapped(space, regs.rax, regs.rdx, false);
+		remapped(space, regs.rdi, regs.rsi, false);
+		break;
+	case SYS_munmap:
+	case SYS_madvise:
+	case SYS_remap_file_pages:
+		remapped(space, regs.rdi, regs.rsi, false);
+		break;
+	case SYS_shmat:
+	case SYS_shmdt:
+		/* Its code is compared as it runs, unless it replaced other code. */
+		space->cache.source.spans_known = false;
+		if (regs.orig_rax == SYS_shmat && regs.rdx & SHM_REMAP)
+			remapped(space, 0, UINT64_MAX, true);
+		break;
+	default:
+		break;
+	}
+}

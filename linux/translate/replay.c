@@ -1,0 +1,183 @@
+/* Turns a log into packets, by walking each fragment up to the leg by which it was left. */
+#include "linux/translate/translator.h"
+
+struct replay {
+	struct runner *runner;
+	const struct code *code;
+	struct lane *lane; /* entered for the last fragment, or NULL */
+};
+
+static struct lane *enter_lane(struct replay *replay, uint64_t ip, uint64_t code_tsc)
+{
+	struct runner *runner = replay->runner;
+
+	if (!replay->lane || code_tsc > replay->lane->code_tsc)
+		replay->lane = walker_enter_lane(runner->stepper, runner->walker, ip,
+		                                 runner->moment, code_tsc);
+	return replay->lane;
+}
+
+static void apply(struct replay *replay, const struct act *act)
+{
+	replay->lane = NULL;
+	walker_apply(replay->runner->stepper, replay->runner->walker, act);
+}
+
+static void lose_track(struct replay *replay)
+{
+	replay->runner->pending = 0;
+	apply(replay, &(struct act){ .kind = ACT_STOP, .unknown_code = true });
+}
+
+static void set_time(struct replay *replay, uint64_t tsc)
+{
+	replay->runner->moment = tsc & TSC_MASK;
+	if (!replay->lane)
+		return;
+	replay->lane->moment = replay->runner->moment;
+	encoder_stamp(&replay->lane->encoder);
+}
+
+static void write_branch(struct encoder *encoder, const struct leg *leg, uint64_t next)
+{
+	const struct insn insn = { leg_branch(leg), next, leg->size, leg->kind, QUIRK_NONE };
+
+	encoder_execute(encoder, &insn, next);
+}
+
+/* The pending fragment ran up to @ip within leg @last or, if that is @whole, left by it for @ip.
+ * With a @tsc, that is the time just before the end.
+ */
+static void walk(struct replay *replay, const struct fragment *fragment, size_t last, bool whole,
+                 uint64_t ip, uint64_t tsc)
+{
+	const struct leg *leg = legs_of(replay->code, fragment), *end = leg + last;
+	struct encoder *encoder;
+
+	replay->runner->pending = 0;
+	if (last >= fragment->leg_count || fragment->unknown_code ||
+	    (whole ? end->exit != ip && !leg_is_indirect(end) : ip - end->start > end->length)) {
+		lose_track(replay);
+		return;
+	}
+	if (!enter_lane(replay, fragment->start, fragment->code_tsc))
+		return;
+	for (encoder = &replay->lane->encoder; leg < end; leg++) {
+		encoder_run(encoder, leg->start, leg_branch(leg));
+		write_branch(encoder, leg, leg[1].start);
+	}
+	encoder_run(encoder, leg->start, whole ? leg_branch(leg) : ip);
+	if (tsc)
+		set_time(replay, tsc);
+	if (whole && leg->kind != INSN_PLAIN && leg->kind != INSN_KERNEL_ENTRY)
+		write_branch(encoder, leg, ip);
+}
+
+static const struct fragment *pending_fragment(const struct replay *replay)
+{
+	return &replay->code->fragments.items[replay->runner->pending & FRAGMENT_ID_MASK];
+}
+
+static void arrive(struct replay *replay, uint64_t ip, uint64_t tsc)
+{
+	const struct fragment *fragment = pending_fragment(replay);
+	const struct leg *legs = legs_of(replay->code, fragment);
+	size_t last = replay->runner->pending >> FRAGMENT_ID_BITS;
+
+	if (!replay->runner->pending)
+		return;
+	if (last)
+		last--;
+	else
+		while (last + 1 < fragment->leg_count && (legs[last].exit != ip || !ip))
+			last++;
+	walk(replay, fragment, last, true, ip, tsc);
+}
+
+static void read_stamp(struct replay *replay, const struct stamp *stamp)
+{
+	struct runner *runner = replay->runner;
+
+	if (stamp->kind == RECORD_CHUNK) {
+		set_time(replay, stamp->tsc);
+		return;
+	}
+	if (stamp->kind == RECORD_CUT && runner->pending)
+		walk(replay, pending_fragment(replay), stamp->value, false, stamp->ip, 0);
+	else
+		arrive(replay, stamp->ip,
+		       stamp->kind == RECORD_SYSCALL || replay->code->timing ? stamp->tsc : 0);
+	runner->moment = stamp->tsc & TSC_MASK;
+	if (replay->lane)
+		replay->lane->moment = runner->moment;
+	if (stamp->kind == RECORD_SYSCALL)
+		apply(replay, &(struct act){ .insn = { .ip = stamp->ip,
+		                                       .size = SYSCALL_SIZE,
+		                                       .kind = INSN_KERNEL_ENTRY },
+		                             .note = SIDE_SYSCALL,
+		                             .value = stamp->value,
+		                             .tsc = runner->moment });
+}
+
+/* Returns how many words the record at @words takes, or 0 if it is none. */
+static size_t read_special(struct replay *replay, const uint32_t *words, size_t count)
+{
+	struct stamp stamp;
+	struct act act;
+
+	if (*words == RECORD_ACT && count > sizeof(act) / 4) {
+		memcpy(&act, words + 1, sizeof(act));
+		apply(replay, &act);
+		return 1 + sizeof(act) / 4;
+	}
+	if (*words > RECORD_CUT || count < STAMP_SIZE / 4)
+		return 0;
+	memcpy(&stamp, words, sizeof(stamp));
+	read_stamp(replay, &stamp);
+	return STAMP_SIZE / 4;
+}
+
+static void read_records(struct replay *replay, const uint32_t *words, size_t count)
+{
+	const struct code *code = replay->code;
+
+	for (size_t i = 0, taken; i < count && words[i]; i += taken) {
+		uint32_t id = words[i] & FRAGMENT_ID_MASK;
+
+		if (!id) {
+			taken = read_special(replay, words + i, count - i);
+		} else if ((taken = id < code->fragments.count)) {
+			arrive(replay, code->fragments.items[id].start, 0);
+			replay->runner->pending = words[i];
+		}
+		if (!taken) {
+			lose_track(replay);
+			return;
+		}
+	}
+}
+
+void runner_replay(struct runner *runner)
+{
+	static uint32_t words[CHUNK_SIZE / 4];
+	struct replay replay = { runner, &runner->space->cache.code, NULL };
+	struct step_tracer *own = runner->walker->own;
+
+	if (runner->inside)
+		log_guess_end(&runner->log, true);
+	while (!log_is_read(&runner->log)) {
+		bool lost = false;
+		size_t size = log_read(&runner->log, words, &lost);
+
+		if (lost && own) {
+			runner->pending = 0;
+			replay.lane = NULL;
+			lane_start_over(&own->lane);
+		} else if (lost) {
+			lose_track(&replay);
+		}
+		read_records(&replay, words, size / 4);
+	}
+	if (replay.lane)
+		lane_flush(replay.lane);
+}

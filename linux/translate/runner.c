@@ -1,0 +1,279 @@
+/* Taking a thread into the cache and out of it. */
+#include <errno.h>
+
+#include "linux/process/registers.h"
+#include "linux/process/run.h"
+#include "linux/translate/recover.h"
+#include "linux/translate/translator.h"
+#include "support/log.h"
+
+#define ALIGNMENT_CHECK 0x40000ULL
+/* A record stands for about a byte of PT. */
+#define LOG_BYTES_PER_PT_BYTE 4
+#define LOG_MAX_SIZE (64 * MIB)
+#define STREAMING_CHUNKS 16
+
+size_t log_size_for(size_t buffer_size)
+{
+	return max_u64(LOG_MIN_SIZE,
+	               PAGE + min_u64(LOG_BYTES_PER_PT_BYTE * buffer_size, LOG_MAX_SIZE));
+}
+
+struct runner *runner_of(struct walker *walker)
+{
+	struct runner *runner = walker->runner;
+
+	if (runner)
+		return runner;
+	runner = walker->runner = xcalloc(1, sizeof(*runner));
+	runner->walker = walker;
+	runner->stepper = stepper_of(walker->thread->process);
+	runner->space = space_of(runner->stepper);
+	TAILQ_INSERT_TAIL(&runner->space->runners, runner, link);
+	return runner;
+}
+
+/* The first chunk that the thread may not start before its log has been read. */
+static uint64_t sequence_limit(const struct runner *runner)
+{
+	const struct log *log = &runner->log;
+	const struct store *store;
+	const struct ring *pt;
+
+	/* Only the stub can tell on which CPU, and in which order with other threads. */
+	if (!runner->walker->own)
+		return log->read.sequence + 1;
+	store = runner->walker->own->lane.store;
+	pt = &store->rings[CHANNEL_PT];
+	if (store->streaming)
+		return log->read.sequence + min_u64(STREAMING_CHUNKS, log->chunk_count - 1);
+	/* A trace that fits its ring is whole. Past that, only the log's last lap is encoded. */
+	if (pt->end < pt->capacity || LOG_BYTES_PER_PT_BYTE * pt->capacity > LOG_MAX_SIZE)
+		return log->read.sequence + log->chunk_count - 1;
+	return UINT64_MAX;
+}
+
+static void append(struct runner *runner, const void *record, size_t size)
+{
+	struct log *log = &runner->log;
+
+	if (log_is_at_limit(log) && log->end.sequence + 1 >= sequence_limit(runner))
+		runner_replay(runner);
+	log_append(log, record, size);
+}
+
+bool runner_defer(struct walker *walker, const struct act *act)
+{
+	struct runner *runner = walker->runner;
+	struct {
+		uint32_t kind;
+		struct act act;
+	} __attribute__((packed)) record = { RECORD_ACT, *act };
+
+	/* A debugger's steps would soon push everything else out of the log. */
+	if (walker->thread->resume.step)
+		runner_replay(runner);
+	if (log_is_read(&runner->log))
+		return false;
+	append(runner, &record, sizeof(record));
+	return true;
+}
+
+static void count_out(struct runner *runner)
+{
+	struct space *space = runner->space;
+	struct thread *mover = space->mover ? space->mover->walker->thread : NULL;
+
+	if (--space->inside_count == 0 && mover && mover->state == THREAD_HELD &&
+	    space->mover->walker->waiting && !mover->process->dying)
+		thread_proceed(mover);
+}
+
+unsigned runner_leave(struct runner *runner)
+{
+	struct walker *walker = runner->walker;
+	struct thread *thread = walker->thread;
+	struct cache *cache = &runner->space->cache;
+	struct recovery recovery = { 0 };
+
+	if (thread_regs(thread) && code_contains(&cache->code, thread->regs.rip)) {
+		recovery = recover(&cache->code, &runner->log, &thread->regs);
+		thread->regs.gs_base = runner->gs_base;
+		runner->regs_unsaved = true;
+	} else {
+		log_guess_end(&runner->log, false);
+	}
+	runner->inside = false;
+	/* It may have changed its mask, though not as to SIGTRAP. */
+	walker->disguise.mask_known &= walker->disguise.unblocked;
+	runner->must_step = recovery.must_step;
+	runner->wanted = recovery.flags & POINT_MISS ? GATE_PAD : GATE_NONE;
+	if (recovery.damaged) {
+		runner->pending = 0;
+		walker->strayed = true;
+	}
+	if (recovery.stamp.kind)
+		append(runner, &recovery.stamp, sizeof(recovery.stamp));
+	if (recovery.flags & POINT_STALE)
+		cache_kill(cache, recovery.fragment);
+	if (!walker->own)
+		runner_replay(runner);
+	count_out(runner);
+	return recovery.flags;
+}
+
+void runner_save_regs(struct runner *runner)
+{
+	struct thread *thread = runner->walker->thread;
+
+	if (runner->regs_unsaved && thread->regs_valid)
+		thread_set_regs(thread, &thread->regs);
+	runner->regs_unsaved = false;
+}
+
+void runner_drop(struct walker *walker)
+{
+	struct runner *runner = walker->runner;
+	struct space *space = runner->space;
+
+	if (space->mover == runner)
+		space->mover = NULL;
+	if (runner->inside)
+		runner_leave(runner);
+	runner_save_regs(runner);
+	if (!walker->thread->process->trace_unwanted)
+		runner_replay(runner);
+	if (runner->log.block)
+		arena_give_back(&space->arena, runner->log.piece);
+	TAILQ_REMOVE(&space->runners, runner, link);
+	walker->runner = NULL;
+	free(runner);
+}
+
+static bool find_log(struct runner *runner)
+{
+	const struct walker *walker = runner->walker;
+	struct space *space = runner->space;
+	size_t size = walker->own
+	                      ? log_size_for(walker->own->lane.store->rings[CHANNEL_PT].capacity)
+	                      : LOG_MIN_SIZE;
+	struct piece piece;
+	struct error error;
+
+	if (runner->log.block || runner->logless)
+		return !runner->logless;
+	if (arena_take(&space->arena, walker->thread, size, &piece, &error) == 0) {
+		log_init(&runner->log, piece, space->cache.code.table);
+		runner->filter = FILTER_UNSET;
+		return true;
+	}
+	runner->logless = error.code != EBUSY && error.code != ESRCH;
+	if (runner->logless && !space->complained)
+		log_message("thread %d is single-stepped, which is very slow: %s",
+		            walker->thread->tid, error.text);
+	space->complained |= runner->logless;
+	return false;
+}
+
+static enum filter filter_for(const struct runner *runner)
+{
+	const struct walker *walker = runner->walker;
+	const struct thread *thread = walker->thread;
+
+	if (!walker->own || thread->resume.report_syscalls || thread->retry_deadline ||
+	    walker->disguise.holds_signal || runner->space->dispatches)
+		return FILTER_ALL;
+	return walker->disguise.unblocked ? FILTER_MASKS : FILTER_FEW;
+}
+
+static void enter(struct runner *runner, uint64_t entry)
+{
+	struct walker *walker = runner->walker;
+	struct thread *thread = walker->thread;
+	struct user_regs_struct regs = thread->regs;
+	struct log *log = &runner->log;
+
+	/* Our traps are SIGTRAPs too. */
+	disguise_put_on(&walker->disguise, thread);
+	if (runner->filter != filter_for(runner))
+		filter_write(log->block, runner->filter = filter_for(runner));
+	append(runner, &(struct stamp){ RECORD_ARRIVAL, regs.rip, tsc_now(), 0 }, STAMP_SIZE);
+	log->block->r11 = regs.r11;
+	runner->gs_base = regs.gs_base;
+	regs.r11 = log_hand_over(log, sequence_limit(runner));
+	regs.gs_base = log->piece.address;
+	regs.rip = entry;
+	regs.eflags &= ~TRAP_FLAG;
+	thread_set_regs(thread, &regs);
+	runner->regs_unsaved = false;
+	runner->inside = true;
+	runner->space->inside_count++;
+}
+
+static bool may_enter(struct runner *runner)
+{
+	const struct walker *walker = runner->walker;
+	struct thread *thread = walker->thread;
+	struct space *space = runner->space;
+
+	if (space->mover == runner)
+		space->mover = NULL;
+	if (thread->stop_wanted || walker->disguise.own_flag || thread_is_32_bit(thread) ||
+	    thread->regs.eflags & ALIGNMENT_CHECK || space->mover ||
+	    !walker_has_room(runner->stepper, walker) || (space->emptying && !space_empty(space)))
+		return false;
+	return space_prepare(space, thread) && find_log(runner) && thread_regs(thread);
+}
+
+/* Hardware breakpoints are not in memory, so nothing else tells of a new one. */
+static void heed_hardware_breakpoints(struct runner *runner)
+{
+	const struct thread *thread = runner->walker->thread;
+	const struct watchpoints *watchpoints = &thread->process->watchpoints;
+
+	for (size_t i = 0; watchpoints->version && i < DEBUG_SLOTS; i++) {
+		const struct debug_slot *slot = &watchpoints->slots[i];
+
+		if (slot->users && slot->kind == WATCH_EXECUTE)
+			space_invalidate(runner->space, slot->address, slot->address + 1);
+	}
+}
+
+static void go_astray(struct runner *runner)
+{
+	struct walker *walker = runner->walker;
+
+	walker->unknown_code = runner->astray = true;
+	walker_log_stop(runner->stepper, walker);
+	walker->unknown_code = false;
+}
+
+bool runner_take(struct walker *walker, enum restart_kind *kind)
+{
+	struct runner *runner = runner_of(walker);
+	struct thread *thread = walker->thread;
+	struct reader reader = { thread, runner->stepper->code, runner->stepper->had_rseq };
+	enum entry_status status = ENTRY_NONE;
+	uint64_t entry;
+
+	if (runner->must_step || thread->resume.step)
+		return false;
+	if (!runner->astray && may_enter(runner)) {
+		heed_hardware_breakpoints(runner);
+		do
+			status = cache_entry(&runner->space->cache, &reader, thread->regs.rip,
+			                     runner->wanted, &entry);
+		while (status == ENTRY_FULL && space_empty(runner->space));
+	}
+	runner->wanted = GATE_NONE;
+	if (status == ENTRY_FOUND)
+		enter(runner, entry);
+	else if (status == ENTRY_RSEQ)
+		go_astray(runner);
+	if (runner->astray) {
+		disguise_take_off(&walker->disguise, thread);
+		disguise_forget(&walker->disguise);
+	}
+	*kind = runner->astray ? RESTART_SYSCALL : RESTART_CONTINUE;
+	return runner->inside || runner->astray;
+}

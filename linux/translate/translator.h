@@ -1,0 +1,112 @@
+/* The translator's state, shared by the files of this folder.
+ *
+ * It is a shortcut for the step engine: a thread runs in the cache for as long as it can, and
+ * whatever else there is to do is done natively, as that engine does it.
+ */
+#pragma once
+
+#include "linux/step/stepper.h"
+#include "linux/translate/cache.h"
+#include "linux/translate/log.h"
+
+/* Which system calls a thread leaves the cache for. */
+enum filter {
+	FILTER_UNSET,
+	FILTER_FEW,
+	FILTER_MASKS, /* also those that show or change the signal mask */
+	FILTER_ALL,
+};
+
+/* One thread. */
+struct runner {
+	struct walker *walker;
+	struct stepper *stepper;
+	struct space *space;
+	struct log log;
+	bool logless; /* none could be had */
+	enum filter filter;
+
+	bool inside;
+	uint64_t gs_base;  /* the program's own, while it is inside */
+	bool regs_unsaved; /* the thread's cached registers are native, and the kernel's are not */
+	bool must_step;    /* until its next stop */
+	bool astray;       /* it runs unrecorded until its next system call */
+	enum gate wanted;  /* for the code at which it next enters */
+
+	uint32_t pending; /* the last record that was read, if its fragment's exit is not known yet
+	                   */
+	uint64_t moment;  /* the last time that was read */
+	TAILQ_ENTRY(runner) link;
+};
+
+/* One address space, which a vfork child shares with its parent. */
+struct space {
+	struct memory_watcher watcher;
+	unsigned users; /* steppers */
+	struct arena arena;
+	struct cache cache; /* while the arena is mapped */
+	TAILQ_HEAD(, runner) runners;
+	size_t inside_count;
+	size_t log_size; /* for a thread that has yet to come */
+	bool timing;
+	bool refused;         /* the arena cannot be mapped */
+	bool complained;      /* of a thread's log */
+	bool dispatches;      /* the program has system calls judged by their address */
+	bool emptying;        /* the cache is reset once every thread has left it */
+	struct runner *mover; /* the arena stays unmapped until its system call is over */
+};
+
+static inline struct space *space_of(const struct stepper *stepper)
+{
+	return stepper->shortcut_state;
+}
+
+/* space.c */
+
+/* Make @stepper a user of its process's space, and stop being one. */
+void space_join(struct stepper *stepper, size_t log_size, bool timing);
+void space_leave(struct stepper *stepper);
+
+/* Map the arena through the stopped @thread, if need be. False if there is none. */
+bool space_prepare(struct space *space, struct thread *thread);
+
+/* Start emptying the cache, or finish. False while a thread is still in it. */
+bool space_empty(struct space *space);
+
+/* Give up the arena, which no thread is in. */
+void space_unmap(struct space *space, struct thread *thread);
+
+/* The program's code between these addresses has changed. */
+void space_invalidate(struct space *space, uint64_t start, uint64_t end);
+
+/* runner.c */
+
+struct runner *runner_of(struct walker *walker);
+void runner_drop(struct walker *walker);
+
+/* See struct shortcut. */
+bool runner_take(struct walker *walker, enum restart_kind *kind);
+bool runner_defer(struct walker *walker, const struct act *act);
+
+/* Make the stopped thread native. Returns the flags of the point at which it was. */
+unsigned runner_leave(struct runner *runner);
+void runner_save_regs(struct runner *runner);
+
+/* How large a log suits a ring of @buffer_size bytes of PT. */
+size_t log_size_for(size_t buffer_size);
+
+/* replay.c */
+
+/* Turn the log into packets, as far as it is known. */
+void runner_replay(struct runner *runner);
+
+/* calls.c */
+
+void filter_write(struct block *block, enum filter filter);
+
+/* See struct shortcut. */
+bool calls_prepare(struct walker *walker);
+
+/* At the system call stops of any thread, traced or not. */
+void calls_entered(struct space *space, struct thread *thread);
+void calls_returned(struct space *space, struct thread *thread);
