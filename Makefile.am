@@ -95,6 +95,7 @@ libstub_a_SOURCES = \
 	linux/translate/replay.c \
 	linux/translate/routines.S linux/translate/routines.h \
 	linux/translate/runner.c \
+	linux/translate/shape.c linux/translate/shape.h \
 	linux/translate/source.c linux/translate/source.h \
 	linux/translate/space.c \
 	linux/translate/translate.c linux/translate/translate.h \
@@ -266,13 +267,16 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	doc/example/inventory.c \
 	tests/bench/cipher.c \
 	tests/bench/pull_speed.py \
+	tests/bench/busy.c \
 	tests/bench/raw_client.c \
 	tests/bench/stub_speed.py \
 	tests/bench/target.c \
+	tests/bench/translate_speed.py \
 	tests/e2e/harness.py \
 	tests/e2e/protocol.py \
 	tests/e2e/relay.py \
 	tests/e2e/test_access.py \
+	tests/e2e/random_program.py \
 	tests/e2e/test_awkward.py \
 	tests/e2e/test_exactness.py \
 	tests/e2e/test_fuzz.py \
@@ -295,20 +299,29 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/fuzz/fuzz_trace_json.c \
 	tests/fuzz/rules.mk \
 	tests/fuzz/seeds.py \
+	tests/e2e/test_translate.py \
 	tests/guest/guest.py \
 	tests/guest/init \
 	tests/guest/test_guest.py \
 	tests/guest/test_pmu.c \
+	tests/programs/Nulls.java \
 	tests/programs/awkward.c \
+	tests/programs/busy_server.c \
 	tests/programs/changes.c \
 	tests/programs/debuggee.c \
+	tests/programs/expansions.c \
 	tests/programs/feeder.c \
 	tests/programs/flow.c \
+	tests/programs/hazards.c \
+	tests/programs/interrupter.c \
+	tests/programs/laps.c \
 	tests/programs/loader.c \
 	tests/programs/markers.h \
 	tests/programs/narrow.S \
 	tests/programs/plugin.c \
 	tests/programs/stacks.cc \
+	tests/programs/scenes.h \
+	tests/programs/spin.go \
 	tests/programs/stealth.c \
 	tests/programs/steplog.c \
 	tests/programs/threads.c \

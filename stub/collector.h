@@ -69,6 +69,7 @@ struct segment {
 	size_t live_count;
 	int cgroup_fd; /* -1 unless the CPUs' traces are narrowed to it */
 	bool filtered;
+	bool timing;
 	bool paused;
 	size_t history_cost;
 	TAILQ_ENTRY(segment) link;

@@ -129,6 +129,7 @@ struct recording *recording_add(struct collector *collector, struct segment *seg
 	recording->cpu = thread ? -1 : cpu;
 	recording->incarnation = thread ? 0 : cpu_incarnation(cpu);
 	recording->options = *options;
+	segment->timing |= options->timing;
 	store_init(&recording->store, options->size);
 	recording->store.streaming = collector->following;
 	recording->store.blocked = collector->backlogged && thread;

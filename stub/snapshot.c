@@ -192,6 +192,8 @@ static void describe_segment(struct json_object *json, struct snapshot *snapshot
 		              !engine->sees_whole_cpus ? "process"
 		              : segment->filtered      ? "cgroup"
 		                                       : "machine");
+	if (segment->timing)
+		json_set_flag(json, "timing", true);
 	describe_code(json, &segment->code);
 	index_modules(snapshot, segment);
 	threads = json_set_array(json, "threads");

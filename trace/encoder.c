@@ -7,7 +7,6 @@
 /* How far a PSB may be put off in the hope of an instruction that is not a branch. */
 #define PSB_SLACK 64
 #define TNT_EMPTY 1
-#define TNT_FULL (1 << 6)
 
 static void emit(struct encoder *encoder, const uint8_t *bytes, size_t size)
 {
@@ -15,25 +14,18 @@ static void emit(struct encoder *encoder, const uint8_t *bytes, size_t size)
 	encoder->sink.write(encoder->sink.context, bytes, size);
 }
 
-static void flush_tnt(struct encoder *encoder)
+void encoder_flush_outcomes(struct encoder *encoder)
 {
 	if (encoder->tnt != TNT_EMPTY)
 		emit(encoder, &(uint8_t){ (uint8_t)(encoder->tnt << 1) }, 1);
 	encoder->tnt = TNT_EMPTY;
 }
 
-static void emit_tnt(struct encoder *encoder, bool taken)
-{
-	encoder->tnt = encoder->tnt << 1 | taken;
-	if (encoder->tnt >= TNT_FULL)
-		flush_tnt(encoder);
-}
-
 static void emit_packet(struct encoder *encoder, uint8_t header, uint64_t payload, size_t size)
 {
 	uint8_t packet[1 + sizeof(payload)] = { header };
 
-	flush_tnt(encoder);
+	encoder_flush_outcomes(encoder);
 	memcpy(packet + 1, &payload, sizeof(payload));
 	emit(encoder, packet, 1 + size);
 }
@@ -62,7 +54,7 @@ static void emit_time(struct encoder *encoder)
 
 static void emit_psb(struct encoder *encoder)
 {
-	flush_tnt(encoder);
+	encoder_flush_outcomes(encoder);
 	encoder->since_psb = 0;
 	encoder->last_ip = 0;
 	encoder->returns.count = 0;
@@ -109,7 +101,7 @@ static void emit_return(struct encoder *encoder, uint64_t target)
 	uint64_t expected;
 
 	if (return_stack_pop(&encoder->returns, &expected) && expected == target) {
-		emit_tnt(encoder, true);
+		encoder_add_outcome(encoder, true);
 		return;
 	}
 	/* Here perf pops its stack and libipt does not, so neither's older entries can be used. */
@@ -152,7 +144,7 @@ void encoder_execute(struct encoder *encoder, const struct insn *insn, uint64_t 
 	case INSN_CALL:
 		break;
 	case INSN_CONDITIONAL:
-		emit_tnt(encoder, next != insn_end(insn));
+		encoder_add_outcome(encoder, next != insn_end(insn));
 		break;
 	case INSN_INDIRECT_CALL:
 	case INSN_INDIRECT_JUMP:
@@ -170,7 +162,7 @@ void encoder_execute(struct encoder *encoder, const struct insn *insn, uint64_t 
 
 void encoder_run(struct encoder *encoder, uint64_t from, uint64_t to)
 {
-	if (encoder->enabled && encoder->ip == from && encoder->since_psb < encoder->psb_period)
+	if (encoder_is_steady(encoder, from))
 		encoder->ip = to;
 	else if (from != to)
 		encoder_execute(encoder, &(struct insn){ .ip = from, .kind = INSN_PLAIN }, to);

@@ -10,6 +10,7 @@
 
 /* No call below writes more than this. */
 #define ENCODER_MAX_BURST 96
+#define ENCODER_TNT_FULL (1 << 6)
 
 struct encoder_sink {
 	void (*write)(void *context, const uint8_t *bytes, size_t size);
@@ -42,6 +43,24 @@ void encoder_execute(struct encoder *encoder, const struct insn *insn, uint64_t 
 
 /* The instructions from @from up to @to ran, and none was a branch. There may be none. */
 void encoder_run(struct encoder *encoder, uint64_t from, uint64_t to);
+
+/* True if the next instruction is at @ip and nothing is due before it. A caller may then stand
+ * in for encoder_execute(): give each conditional branch to encoder_add_outcome(), push each
+ * call on @returns, and set @ip.
+ */
+static inline bool encoder_is_steady(const struct encoder *encoder, uint64_t ip)
+{
+	return encoder->enabled && encoder->ip == ip && encoder->since_psb < encoder->psb_period;
+}
+
+void encoder_flush_outcomes(struct encoder *encoder);
+
+static inline void encoder_add_outcome(struct encoder *encoder, bool taken)
+{
+	encoder->tnt = encoder->tnt << 1 | taken;
+	if (encoder->tnt >= ENCODER_TNT_FULL)
+		encoder_flush_outcomes(encoder);
+}
 
 /* Write the time, if timestamps and tracing are on. */
 void encoder_stamp(struct encoder *encoder);

@@ -30,6 +30,7 @@ static const char usage[] =
 	"  --engine=ENGINE      auto (the default), hardware, translate or step\n"
 	"  --buffer=SIZE        trace to keep for each thread or CPU (default 1M)\n"
 	"  --full               keep the whole run instead\n"
+	"  --timing             record the time of every call and return\n"
 	"  --per-cpu            trace each CPU instead of each thread\n"
 	"\n"
 	"The exit status is the command's: 128+N if signal N killed it, 124 after a timeout,\n"
@@ -45,6 +46,7 @@ struct run {
 	bool keep_always;
 	bool full;
 	bool per_cpu;
+	bool timing;
 	size_t buffer;
 	double timeout;
 	char **command;
@@ -81,6 +83,7 @@ static int set_option(struct run *run, int option, struct error *error)
 	default:
 		run->full |= option == 'f';
 		run->per_cpu |= option == 'c';
+		run->timing |= option == 'T';
 		return 0;
 	}
 }
@@ -96,6 +99,7 @@ static int parse(struct run *run, int count, char **arguments)
 		{ "buffer", required_argument, NULL, 'b' },
 		{ "full", no_argument, NULL, 'f' },
 		{ "per-cpu", no_argument, NULL, 'c' },
+		{ "timing", no_argument, NULL, 'T' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -137,9 +141,10 @@ static enum signal_verdict forward_signal(void *context, const struct signalfd_s
 /* Returns 0 or the exit status. */
 static int start(struct run *run, struct remote *remote, struct error *error)
 {
-	char *request = xasprintf("Qptstub.run:{\"bufferSize\":%zu,\"perCpu\":%s,\"follow\":%s}",
-	                          run->buffer ? run->buffer : STORE_DEFAULT_SIZE,
-	                          run->per_cpu ? "true" : "false", run->full ? "true" : "false");
+	char *request = xasprintf(
+		"Qptstub.run:{\"bufferSize\":%zu,\"perCpu\":%s,\"follow\":%s,\"timing\":%s}",
+		run->buffer ? run->buffer : STORE_DEFAULT_SIZE, run->per_cpu ? "true" : "false",
+		run->full ? "true" : "false", run->timing ? "true" : "false");
 	int status = remote_call(remote, request, error);
 	struct scan reply = scan_over(remote->reply.data, remote->reply.size);
 

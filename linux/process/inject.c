@@ -15,12 +15,19 @@
 static uint64_t find_syscall_instruction(struct thread *thread)
 {
 	static const uint8_t opcode[] = { 0x0f, 0x05 };
-	uint64_t vdso = proc_auxv_entry(thread->tid, AT_SYSINFO_EHDR);
+	struct memory *memory = thread->process->memory;
 	uint8_t code[8 * KIB];
-	size_t size = vdso ? memory_read(thread->process->memory, vdso, code, sizeof(code)) : 0;
-	const uint8_t *found = memmem(code, size, opcode, sizeof(opcode));
+	const uint8_t *found;
+	uint64_t vdso;
 
-	return found ? vdso + (uint64_t)(found - code) : 0;
+	/* The auxiliary vector cannot be read once the program is not dumpable. */
+	if (memory_get(memory, memory->syscall_address, code, sizeof(opcode)) &&
+	    memcmp(code, opcode, sizeof(opcode)) == 0)
+		return memory->syscall_address;
+	vdso = proc_auxv_entry(thread->tid, AT_SYSINFO_EHDR);
+	found = memmem(code, vdso ? memory_read(memory, vdso, code, sizeof(code)) : 0, opcode,
+	               sizeof(opcode));
+	return memory->syscall_address = found ? vdso + (uint64_t)(found - code) : 0;
 }
 
 static int run_to_return(struct thread *thread)

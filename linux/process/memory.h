@@ -27,6 +27,7 @@ struct memory {
 	unsigned references;
 	unsigned untraced_users; /* detached vfork children; breakpoints stay lifted meanwhile */
 	bool had_breakpoints;
+	uint64_t syscall_address;           /* where inject.c last found that instruction, or 0 */
 	VEC(struct breakpoint) breakpoints; /* by address */
 	struct memory_watcher *watcher;     /* borrowed, or NULL */
 };

@@ -47,16 +47,27 @@ static void set_mask(const struct thread *thread, uint64_t mask)
 	ptrace_call(PTRACE_SETSIGMASK, thread->tid, sizeof(mask), (uintptr_t)&mask);
 }
 
-void disguise_put_on(struct disguise *disguise, struct thread *thread)
+static void alter_mask(struct disguise *disguise, struct thread *thread, bool unblock, bool delay)
 {
-	if (!disguise->mask_known)
+	uint64_t delayed = delay ? signal_bit(disguise->delay_signal) : 0;
+
+	if (!disguise->mask_known && (unblock || delay)) {
 		ptrace_call(PTRACE_GETSIGMASK, thread->tid, sizeof(disguise->mask),
 		            (uintptr_t)&disguise->mask);
-	disguise->mask_known = true;
-	if (disguise->unblocked || !(disguise->mask & signal_bit(SIGTRAP)))
-		return;
-	set_mask(thread, disguise->mask & ~signal_bit(SIGTRAP));
-	disguise->unblocked = true;
+		disguise->mask_known = true;
+	}
+	unblock &= (disguise->mask & signal_bit(SIGTRAP)) != 0;
+	if (unblock != disguise->unblocked || delayed != disguise->delayed)
+		set_mask(thread, (disguise->mask & ~(unblock ? signal_bit(SIGTRAP) : 0)) | delayed);
+	disguise->unblocked = unblock;
+	disguise->delayed = delayed;
+}
+
+void disguise_put_on(struct disguise *disguise, struct thread *thread, int steps)
+{
+	alter_mask(disguise, thread, true, disguise->delay_left > 0);
+	if (disguise->delayed)
+		disguise->delay_left -= steps;
 }
 
 void disguise_take_off(struct disguise *disguise, struct thread *thread)
@@ -70,11 +81,10 @@ void disguise_take_off(struct disguise *disguise, struct thread *thread)
 		native.eflags &= ~TRAP_FLAG;
 		thread_set_regs(thread, &native);
 	}
-	if (disguise->unblocked)
-		set_mask(thread, disguise->mask);
+	alter_mask(disguise, thread, false, false);
 	if (disguise->holds_signal)
 		thread_return_signal(thread, &disguise->held);
-	disguise->unblocked = disguise->holds_signal = false;
+	disguise->holds_signal = false;
 }
 
 void disguise_forget(struct disguise *disguise)
@@ -101,6 +111,24 @@ void disguise_after_step(struct disguise *disguise, struct thread *thread, const
 		clear_stored_flag(disguise, thread, thread_regs(thread)->rsp);
 	else if (insn->quirk == QUIRK_LOADS_FLAGS)
 		disguise->flag_known = false;
+}
+
+void disguise_before_handler(struct disguise *disguise, struct thread *thread, int signal)
+{
+	int code = thread->siginfo.si_code;
+	bool interval = signal == SIGALRM || signal == SIGVTALRM || signal == SIGPROF;
+
+	disguise_take_off(disguise, thread);
+	disguise->delay_signal = disguise->delay_left = 0;
+	if (signal != SIGTRAP && (code == SI_TIMER || (code == SI_KERNEL && interval)))
+		disguise->timer_signal = signal;
+}
+
+void disguise_after_sigreturn(struct disguise *disguise)
+{
+	disguise->delay_signal = disguise->timer_signal;
+	disguise->delay_left = disguise->timer_signal ? DISGUISE_DELAY_STEPS : 0;
+	disguise->timer_signal = 0;
 }
 
 void disguise_after_handler_entry(struct disguise *disguise, struct thread *thread)
@@ -138,6 +166,9 @@ void disguise_before_syscall(struct disguise *disguise, const struct trap_action
 	default:
 		break;
 	}
+	/* Or it could get ahead of the call every time. */
+	alter_mask(disguise, thread, false, disguise->delay_signal);
+	disguise->delay_signal = disguise->delay_left = 0;
 }
 
 void disguise_after_syscall(struct disguise *disguise, struct trap_action *action,

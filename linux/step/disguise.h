@@ -3,11 +3,16 @@
  * A step sets the trap flag and raises SIGTRAP. If that signal is blocked or ignored, the kernel
  * unblocks it and resets its action. So it is unblocked while stepping, and everything is put
  * back before the kernel or anyone else looks.
+ *
+ * Our stops around one signal can take longer than a fast timer's period. So that the program
+ * still gets on, a timer's signal is blocked for a few steps after its handler returns.
  */
 #pragma once
 
 #include "linux/process/process.h"
 #include "trace/insn.h"
+
+#define DISGUISE_DELAY_STEPS 32
 
 /* For a process. */
 struct trap_action {
@@ -21,6 +26,10 @@ struct disguise {
 	bool mask_known;
 	bool unblocked; /* we have taken SIGTRAP out of @mask */
 	uint64_t mask;
+	uint64_t delayed; /* signals that we have added to it */
+	int timer_signal; /* whose handler is running, or 0 */
+	int delay_signal; /* the same, once that has returned */
+	int delay_left;   /* for how many more steps it is to be delayed */
 	bool holds_signal;
 	siginfo_t held;   /* a SIGTRAP that should have stayed pending */
 	bool will_ignore; /* what the rt_sigaction under way asks for */
@@ -37,17 +46,19 @@ bool trap_action_restore(const struct trap_action *action, struct thread *thread
 void disguise_begin(struct disguise *disguise, const struct trap_action *action,
                     struct thread *thread, struct restart *restart);
 
-/* Prepare for a step, or put back the program's own flag and mask. */
-void disguise_put_on(struct disguise *disguise, struct thread *thread);
+/* Prepare for a run that counts as so many @steps, or put back the program's own flag and mask. */
+void disguise_put_on(struct disguise *disguise, struct thread *thread, int steps);
 void disguise_take_off(struct disguise *disguise, struct thread *thread);
 
 /* The thread is in its native state, which someone else may now change. */
 void disguise_forget(struct disguise *disguise);
 
 void disguise_after_step(struct disguise *disguise, struct thread *thread, const struct insn *insn);
+void disguise_before_handler(struct disguise *disguise, struct thread *thread, int signal);
 void disguise_after_handler_entry(struct disguise *disguise, struct thread *thread);
+void disguise_after_sigreturn(struct disguise *disguise);
 
-/* Just before a syscall instruction, and at that call's return. */
+/* Just before a syscall instruction, and at that call's return. At its entry, take it off. */
 void disguise_before_syscall(struct disguise *disguise, const struct trap_action *action,
                              struct thread *thread);
 void disguise_after_syscall(struct disguise *disguise, struct trap_action *action,

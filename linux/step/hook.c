@@ -115,7 +115,7 @@ static enum restart_kind aim(struct stepper *stepper, struct walker *walker, int
 	walker->insn = (struct insn){ .ip = thread_pc(thread) };
 	if (handler_would_run(thread, signal)) {
 		/* The kernel builds the frame and stops before the handler, with no trap. */
-		disguise_take_off(&walker->disguise, thread);
+		disguise_before_handler(&walker->disguise, thread, signal);
 		walker->aim = AIM_HANDLER;
 		return RESTART_STEP;
 	}
@@ -131,7 +131,7 @@ static enum restart_kind aim(struct stepper *stepper, struct walker *walker, int
 		return RESTART_HOLD;
 	}
 	if (walker->insn.kind != INSN_KERNEL_ENTRY) {
-		disguise_put_on(&walker->disguise, thread);
+		disguise_put_on(&walker->disguise, thread, 1);
 		walker->aim = AIM_STEP;
 		return RESTART_STEP;
 	}
@@ -180,6 +180,8 @@ static void on_syscall_entry(struct stepper *stepper, struct walker *walker, int
 {
 	bool native = walker->insn.quirk == QUIRK_NONE;
 
+	if (walker->disguise.delayed)
+		disguise_take_off(&walker->disguise, walker->thread);
 	if (walker->aim != AIM_KERNEL)
 		return;
 	walker->aim = AIM_NOTHING;
@@ -197,8 +199,10 @@ static void on_syscall_return(struct stepper *stepper, struct walker *walker, ui
 {
 	struct thread *thread = walker->thread;
 
-	if (walker->aim == AIM_SIGRETURN)
+	if (walker->aim == AIM_SIGRETURN) {
 		walker_log_sigreturn(stepper, walker, pc);
+		disguise_after_sigreturn(&walker->disguise);
+	}
 	if (may_have_mapped_code(thread_regs(thread)))
 		code_map_refresh(stepper->code, thread->tid);
 	disguise_after_syscall(&walker->disguise, &stepper->trap_action, thread);

@@ -15,7 +15,6 @@
 void filter_write(struct block *block, enum filter filter)
 {
 	static const uint16_t always[] = { /* They change what is mapped, or how much may be. */
-		                           SYS_munmap, SYS_mprotect, SYS_pkey_mprotect, SYS_mremap,
 		                           SYS_shmat, SYS_shmdt, SYS_remap_file_pages,
 		                           SYS_setrlimit, SYS_prlimit64,
 		                           /* They pass registers on, or replace them. */
@@ -35,11 +34,51 @@ void filter_write(struct block *block, enum filter filter)
 	block->filter[SYS_rt_sigaction] = FILTER_SIGACTION;
 	block->filter[SYS_rt_sigprocmask] = FILTER_SIGPROCMASK;
 	block->filter[SYS_mmap] = FILTER_MMAP;
-	block->filter[SYS_madvise] = FILTER_MADVISE;
+	block->filter[SYS_mprotect] = block->filter[SYS_pkey_mprotect] = FILTER_MPROTECT;
+	block->filter[SYS_mremap] = FILTER_MREMAP;
+	block->filter[SYS_munmap] = block->filter[SYS_madvise] = FILTER_RANGE;
 	for (size_t i = 0; i < ARRAY_SIZE(always); i++)
 		block->filter[always[i]] = FILTER_LEAVE;
 	for (size_t i = 0; filter == FILTER_MASKS && i < ARRAY_SIZE(masks); i++)
 		block->filter[masks[i]] = FILTER_LEAVE;
+}
+
+struct fences {
+	uint64_t version; /* odd while they change */
+	uint64_t count;
+	struct fence {
+		uint64_t start, end;
+	} ranges[(FENCES_SIZE - FENCES_RANGES) / 16];
+};
+
+static void add_fence(volatile struct fences *fences, uint64_t start, uint64_t end)
+{
+	volatile struct fence *last = &fences->ranges[ARRAY_SIZE(fences->ranges) - 1];
+
+	if (fences->count < ARRAY_SIZE(fences->ranges)) {
+		fences->ranges[fences->count] = (struct fence){ start, end };
+		fences->count++;
+	} else {
+		*last = (struct fence){ min_u64(last->start, start), max_u64(last->end, end) };
+	}
+}
+
+void fences_update(struct space *space)
+{
+	volatile struct fences *fences = (struct fences *)(void *)space->cache.code.bytes;
+	struct source *source = &space->cache.source;
+
+	if (fences->count && !source->spans_are_new && space->fenced == space->arena.mappings.count)
+		return;
+	fences->version |= 1;
+	fences->count = 0;
+	VEC_FOREACH(span, &source->spans)
+		add_fence(fences, span->start, span->end);
+	VEC_FOREACH(mapping, &space->arena.mappings)
+		add_fence(fences, mapping->address, mapping->address + mapping->size);
+	fences->version++;
+	source->spans_are_new = false;
+	space->fenced = space->arena.mappings.count;
 }
 
 /* Whether the call would touch the arena, or leave the program short of room because of it. */

@@ -113,10 +113,11 @@ static void put_data_displacement(struct writer *writer, const struct item *item
 /* @item with another way to address its data. */
 static void put_readdressed(struct writer *writer, const struct item *item)
 {
-	uint8_t modrm = item->bytes[item->modrm_offset];
-	size_t after = item->modrm_offset + 1 + sizeof(uint32_t), rest = item->insn.size - after;
+	uint8_t modrm = item->bytes[item->shape.modrm_offset];
+	size_t after = item->shape.modrm_offset + 1 + sizeof(uint32_t),
+	       rest = item->insn.size - after;
 
-	put_bytes(writer, item->bytes, item->modrm_offset);
+	put_bytes(writer, item->bytes, item->shape.modrm_offset);
 	if (item->reach == REACH_NEAR) {
 		PUT(writer, modrm);
 		put_data_displacement(writer, item, sizeof(uint32_t) + rest);
@@ -160,16 +161,16 @@ static void put_conditional(struct emitter *emitter, const struct item *item)
 {
 	struct writer *writer = &emitter->writer;
 	bool goes_on_taken = item->next != insn_end(&item->insn);
-	int condition = (item->opcode & 15) ^ goes_on_taken;
+	int condition = (item->shape.opcode & 15) ^ goes_on_taken;
 
 	current_leg(writer)->exit = goes_on_taken ? insn_end(&item->insn) : item->insn.target;
-	if (item->counts) {
+	if (item_counts(item)) {
 		/* These reach only 127 bytes, and cannot be inverted. */
 		struct point taken = writer->state;
 
-		if (item->narrow_address)
+		if (item->shape.narrow_address)
 			PUT(writer, 0x67);
-		PUT(writer, item->opcode, 2);
+		PUT(writer, item->shape.opcode, 2);
 		writer->state.leg++;
 		writer->state.delta = 0;
 		mark(writer, 0);
@@ -211,23 +212,24 @@ static void load_target(struct writer *writer, const struct item *item)
 	enum {
 		MODRM_R10 = (REG_TARGET & 7) << 3
 	};
-	const uint8_t *modrm = item->bytes + item->modrm_offset;
+	const uint8_t *modrm = item->bytes + item->shape.modrm_offset;
 
 	if (item->reach > REACH_NEAR)
 		put_constant(writer, REG_TARGET, item->data);
-	if (item->uses_fs)
+	if (item->shape.uses_fs)
 		PUT(writer, 0x64);
-	if (item->narrow_address)
+	if (item->shape.narrow_address)
 		PUT(writer, 0x67);
 	if (item->reach > REACH_NEAR) {
 		PUT(writer, 0x4d, 0x8b, 0x12); /* mov r10, [r10] */
 		return;
 	}
-	PUT(writer, 0x4c | item->rex, 0x8b, (uint8_t)((*modrm & ~MODRM_REG_MASK) | MODRM_R10));
+	PUT(writer, 0x4c | (item->shape.rex & (REX_X | REX_B)), 0x8b,
+	    (uint8_t)((*modrm & ~MODRM_REG_MASK) | MODRM_R10));
 	if (item->reach == REACH_NEAR)
 		put_data_displacement(writer, item, sizeof(uint32_t));
 	else
-		put_bytes(writer, modrm + 1, item->insn.size - item->modrm_offset - 1);
+		put_bytes(writer, modrm + 1, item->insn.size - item->shape.modrm_offset - 1);
 }
 
 /* A branch that finds its target through the table. What can fault comes before what changes. */
@@ -237,14 +239,14 @@ static void put_lookup_branch(struct emitter *emitter, const struct item *item)
 	enum insn_kind kind = item->insn.kind;
 
 	save_pair(writer);
-	if (kind == INSN_RETURN && !item->popped) {
+	if (kind == INSN_RETURN && !item->data) {
 		PUT(writer, 0x41, 0x5a); /* pop r10 */
 	} else if (kind == INSN_RETURN) {
 		PUT(writer, 0x4c, 0x8b, 0x14, 0x24); /* mov r10, [rsp] */
 		mark(writer, POINT_UNDONE);
 		PUT(writer, 0x48, 0x8d, 0xa4, 0x24); /* lea rsp, [rsp + 8 + popped] */
-		put_32(writer, sizeof(uint64_t) + item->popped);
-		writer->fragment->popped = item->popped;
+		put_32(writer, sizeof(uint64_t) + item->data);
+		writer->fragment->popped = (uint16_t)item->data;
 	} else if (kind == INSN_CALL) {
 		put_constant(writer, REG_TARGET, current_leg(writer)->exit = item->insn.target);
 	} else {
@@ -309,7 +311,7 @@ static void compare_stretch(struct emitter *emitter, size_t first)
 		item = &plan->items[emitter->compared++];
 		memcpy(bytes + size, item->bytes, item->insn.size);
 		size += item->insn.size;
-	} while (!item->stores && item->insn.kind == INSN_PLAIN &&
+	} while (!item->shape.stores && item->insn.kind == INSN_PLAIN &&
 	         emitter->compared < plan->count && item[1].changeable);
 	put_comparison(&emitter->writer, plan->items[first].insn.ip, bytes, size);
 	emitter->linear = false;
@@ -322,7 +324,7 @@ static void put_items(struct emitter *emitter)
 	size_t last_use = 0;
 
 	for (size_t i = 0; i < plan->count; i++)
-		if (plan->items[i].uses_cursor)
+		if (item_uses_cursor(&plan->items[i]))
 			last_use = i;
 	for (size_t i = 0; i < plan->count; i++) {
 		const struct item *item = &plan->items[i];
@@ -330,7 +332,7 @@ static void put_items(struct emitter *emitter)
 
 		if (item->changeable && i >= emitter->compared)
 			compare_stretch(emitter, i);
-		if (lent ? i > last_use : item->uses_cursor) {
+		if (lent ? i > last_use : item_uses_cursor(item)) {
 			(lent ? reclaim_cursor : lend_cursor)(writer);
 			emitter->linear = false;
 		}

@@ -1,7 +1,7 @@
 /* One instruction, with what it takes to move it into the cache. */
 #pragma once
 
-#include "trace/insn.h"
+#include "linux/translate/shape.h"
 
 /* Registers, numbered as instructions encode them. */
 enum reg {
@@ -22,23 +22,25 @@ enum reach {
 
 struct item {
 	struct insn insn;
+	struct shape shape;
 	uint64_t next; /* where the fragment goes on; 0 if it cannot */
-	uint64_t data;
-	uint8_t bytes[INSN_MAX_SIZE];
-	uint8_t opcode;
-	uint8_t modrm_offset;
-	uint8_t rex;   /* its X and B bits */
+	uint64_t data; /* its data's address, or else the immediate of a branch or a load */
+	uint8_t bytes[INSN_MAX_SIZE + 1];
 	uint8_t reach; /* an enum reach */
 	uint8_t reg;
-	uint16_t popped;
-	bool uses_cursor;
-	bool uses_fs;
-	bool narrow_address;
-	bool counts;     /* loop or jrcxz */
-	bool is_address; /* it only computes @data */
 	bool changeable; /* its bytes must be compared before it runs */
-	bool stores;     /* known only for a changeable one */
 };
+
+static inline bool item_uses_cursor(const struct item *item)
+{
+	return item->shape.registers >> REG_CURSOR & 1;
+}
+
+/* Of a conditional branch: whether it is a loop or a jrcxz. */
+static inline bool item_counts(const struct item *item)
+{
+	return item->shape.opcode >> 4 == 0xe;
+}
 
 /* Data in this range is near all of the cache. */
 struct window {

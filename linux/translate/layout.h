@@ -29,17 +29,24 @@
 #define FILTER_SIZE 512
 #define FILTER_RUN 0
 #define FILTER_LEAVE 1
-#define FILTER_SIGACTION 2 /* these four depend on the arguments */
+#define FILTER_SIGACTION 2 /* the rest depend on the arguments */
 #define FILTER_SIGPROCMASK 3
 #define FILTER_MMAP 4
-#define FILTER_MADVISE 5
+#define FILTER_MPROTECT 5
+#define FILTER_MREMAP 6
+#define FILTER_RANGE 7
+
+/* The ranges that a program cannot remap unseen, at the start of the cache: see struct fences. */
+#define FENCES_VERSION 0
+#define FENCES_COUNT 8
+#define FENCES_RANGES 16
+#define FENCES_SIZE 0x2000
 
 /* A log is a ring of chunks. Code looks for the limit only where it could loop, and may overrun
  * it by one record for each byte of a page.
  */
 #define CHUNK_SIZE 0x10000
 #define CHUNK_LIMIT 0xb800
-#define CHUNK_CLEARED 0xc000
 
 /* A record is a 32-bit word: a fragment's id, and in the top byte one more than the leg by which
  * it was left, or 0 if the next address tells. With no id it is one of these. 0 ends a chunk.

@@ -32,8 +32,6 @@ static void put(struct log *log, const void *record, size_t size)
 
 static void start_chunk(struct log *log, uint64_t sequence)
 {
-	if (sequence >= log->chunk_count)
-		memset(chunk_at(log, sequence), 0, CHUNK_CLEARED);
 	log->end = (struct log_position){ sequence, 0 };
 	put(log, &(struct stamp){ RECORD_CHUNK, sequence, tsc_now(), 0 }, STAMP_SIZE);
 	log->block->sequence = sequence;
@@ -106,15 +104,27 @@ bool log_take_back(struct log *log, uint64_t cursor)
 	return false;
 }
 
-void log_guess_end(struct log *log, bool running)
+void log_follow(struct log *log)
 {
-	set_end(log, __atomic_load_n(&log->block->sequence, __ATOMIC_ACQUIRE),
-	        running ? 0 : CHUNK_CLEARED);
+	uint64_t sequence = __atomic_load_n(&log->block->sequence, __ATOMIC_ACQUIRE);
+
+	if (sequence > log->end.sequence)
+		set_end(log, sequence, 0);
+}
+
+bool log_salvage(struct log *log)
+{
+	log_follow(log);
+	if (log->block->in_kernel)
+		return log_take_back(log, log->block->cursor + STAMP_SIZE);
+	/* On the first lap, zeros follow the last record. Later it is the last lap's records. */
+	return log->end.sequence < log->chunk_count &&
+	       set_end(log, log->end.sequence, CHUNK_SIZE - CHUNK_MARGIN);
 }
 
 size_t log_read(struct log *log, uint32_t out[CHUNK_SIZE / 4], bool *lost)
 {
-	/* The chunk after the newest may be half cleared. */
+	/* The chunk after the newest may have been started. */
 	const uint64_t kept = log->chunk_count - 2;
 	struct log_position *read = &log->read;
 	uint64_t sequence;

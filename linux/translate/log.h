@@ -64,8 +64,11 @@ uint64_t log_hand_over(struct log *log, uint64_t sequence_limit);
 /* It has stopped with @cursor. False if that makes no sense, and the log was emptied. */
 bool log_take_back(struct log *log, uint64_t cursor);
 
-/* It is running, or died with no stop: take as the end whatever is sure to be written. */
-void log_guess_end(struct log *log, bool running);
+/* It is running: move the end to the start of the chunk that it is in. */
+void log_follow(struct log *log);
+
+/* It has died with no stop. False if its last records cannot be told from older ones. */
+bool log_salvage(struct log *log);
 
 /* Copy the next unread records, at most a chunk's, to @out. Returns their size, which a zero word
  * may cut short. Sets *@lost if records before them were overwritten.

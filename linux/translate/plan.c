@@ -3,7 +3,7 @@
 #include "linux/step/rseq.h"
 
 /* A long fragment logs less, but takes longer to make and repeats more of its neighbours. */
-#define ENOUGH_ITEMS 48
+#define ENOUGH_ITEMS 24
 #define UNROLL_ITEMS 24
 
 struct planner {
@@ -67,6 +67,8 @@ static bool confirm(struct planner *planner, const struct item *item)
 		return false;
 	planner->plan->unknown_code |=
 		!code_map_confirm(reader->code, process->memory, insn->ip, item->bytes, insn->size);
+	planner->page->recorded =
+		code_map_holds(reader->code, planner->page->address, planner->page->bytes, PAGE);
 	return true;
 }
 
@@ -78,7 +80,8 @@ static bool fetch(struct planner *planner, uint64_t ip, struct item *item)
 	if (!turn_to(planner, ip) || !decode(planner, ip, item, &recorded) ||
 	    has_breakpoint(process, &item->insn))
 		return false;
-	if (planner->reader->watches_rseq && item->is_address &&
+	if (planner->reader->watches_rseq && item->data &&
+	    (item->shape.is_lea || item->shape.loads_constant) &&
 	    rseq_is_described_at(process->memory, item->data, ip)) {
 		planner->plan->starts_rseq = !planner->plan->count;
 		return false;
@@ -107,7 +110,7 @@ static bool steer(struct planner *planner, struct item *item)
 		item->next = insn_end(insn);
 		return true;
 	case INSN_CONDITIONAL:
-		if (to_start && !item->counts && plan->count <= UNROLL_ITEMS) {
+		if (to_start && !item_counts(item) && plan->count <= UNROLL_ITEMS) {
 			item->next = insn->target;
 			return true;
 		}

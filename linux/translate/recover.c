@@ -2,8 +2,8 @@
 
 #include "trace/clock.h"
 
-/* Those that a routine can change: the six of arithmetic, and the direction. */
-#define SPOILT_FLAGS 0xcd5ULL
+/* Those that a routine can change: the six of arithmetic. */
+#define SPOILT_FLAGS 0x8d5ULL
 
 static uint32_t find_fragment(const struct code *code, uint64_t offset)
 {

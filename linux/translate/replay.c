@@ -45,11 +45,29 @@ static void write_branch(struct encoder *encoder, const struct leg *leg, uint64_
 	encoder_execute(encoder, &insn, next);
 }
 
+/* Nearly every record comes this way: from a steady encoder, through legs with no address to
+ * write. False if the last leg has one, which is left to the caller.
+ */
+static bool hurry(struct encoder *encoder, const struct leg *leg, const struct leg *end,
+                  uint64_t ip)
+{
+	for (; leg <= end; leg++) {
+		uint64_t after = leg_branch(leg) + leg->size, next = leg < end ? leg[1].start : ip;
+
+		if (leg->kind == INSN_CONDITIONAL)
+			encoder_add_outcome(encoder, next != after);
+		else if (leg->kind == INSN_CALL && next != after)
+			return_stack_push(&encoder->returns, after);
+	}
+	encoder->ip = leg_is_indirect(end) ? leg_branch(end) : ip;
+	return !leg_is_indirect(end);
+}
+
 /* The pending fragment ran up to @ip within leg @last or, if that is @whole, left by it for @ip.
  * With a @tsc, that is the time just before the end.
  */
-static void walk(struct replay *replay, const struct fragment *fragment, size_t last, bool whole,
-                 uint64_t ip, uint64_t tsc)
+static inline void walk(struct replay *replay, const struct fragment *fragment, size_t last,
+                        bool whole, uint64_t ip, uint64_t tsc)
 {
 	const struct leg *leg = legs_of(replay->code, fragment), *end = leg + last;
 	struct encoder *encoder;
@@ -62,7 +80,13 @@ static void walk(struct replay *replay, const struct fragment *fragment, size_t 
 	}
 	if (!enter_lane(replay, fragment->start, fragment->code_tsc))
 		return;
-	for (encoder = &replay->lane->encoder; leg < end; leg++) {
+	encoder = &replay->lane->encoder;
+	if (whole && !tsc && encoder_is_steady(encoder, leg->start)) {
+		if (!hurry(encoder, leg, end, ip))
+			write_branch(encoder, end, ip);
+		return;
+	}
+	for (; leg < end; leg++) {
 		encoder_run(encoder, leg->start, leg_branch(leg));
 		write_branch(encoder, leg, leg[1].start);
 	}
@@ -164,7 +188,7 @@ void runner_replay(struct runner *runner)
 	struct step_tracer *own = runner->walker->own;
 
 	if (runner->inside)
-		log_guess_end(&runner->log, true);
+		log_follow(&runner->log);
 	while (!log_is_read(&runner->log)) {
 		bool lost = false;
 		size_t size = log_read(&runner->log, words, &lost);

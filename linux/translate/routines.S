@@ -63,6 +63,8 @@ routine_points:
 	.section .rodata
 	.globl routine_image
 routine_image:
+fences:
+	.skip FENCES_SIZE
 
 miss:
 	trap PAIR | POINT_MISS
@@ -84,12 +86,6 @@ wrap:
 	cmp %gs:SLOT_CHUNKS_END, %rdi
 	cmovae %gs:SLOT_FIRST_CHUNK, %rdi
 	mov %rdi, %gs:SLOT_CHUNK
-	/* So that the end can be found if the thread dies with no stop. */
-	xor %eax, %eax
-	mov $CHUNK_CLEARED / 8, %ecx
-	cld
-	rep stosq
-	mov %gs:SLOT_CHUNK, %rdi
 	mov %rdx, %rcx
 	write_stamp RECORD_CHUNK, %rcx, %rdi
 	lea STAMP_SIZE(%rdi), %r11
@@ -110,20 +106,20 @@ syscall:
 	cmp $FILTER_SIZE, %rax
 	jae leave
 	movzbl %gs:SLOT_FILTER(%rax), %ecx
-	jrcxz run
+	test %ecx, %ecx
+	jz run
 	cmp $FILTER_SIGACTION, %ecx
+	jb leave
 	je sigaction
-	cmp $FILTER_SIGPROCMASK, %ecx
-	je sigprocmask
 	cmp $FILTER_MMAP, %ecx
+	jb sigprocmask
 	je mmap
-	cmp $FILTER_MADVISE, %ecx
-	jne leave
-	cmp $4, %edx /* MADV_DONTNEED */
-	je leave
-	cmp $24, %edx /* MADV_DONTNEED_LOCKED */
-	je leave
-	jmp run
+	cmp $FILTER_MREMAP, %ecx
+	jb mprotect
+	ja range
+	testb $2, %gs:SLOT_R10 /* MREMAP_FIXED */
+	jz range
+	jmp leave
 sigaction:
 	cmp $5, %edi /* SIGTRAP */
 	je leave
@@ -143,6 +139,32 @@ mmap:
 	jnz leave
 	testb $0x10, %gs:SLOT_R10 /* MAP_FIXED */
 	jz run
+mprotect:
+	test $4, %dl
+	jnz leave
+range:
+	/* Leave if the rsi bytes at rdi touch a fence, or the fences change while we look. */
+	mov %rdi, %rdx
+	add %rsi, %rdx
+	jc leave
+	mov fences + FENCES_VERSION(%rip), %rsp
+	test $1, %esp
+	jnz leave
+	mov fences + FENCES_COUNT(%rip), %rcx
+	lea fences + FENCES_RANGES(%rip), %rax
+1:	cmp 8(%rax), %rdi
+	jae 2f
+	cmp (%rax), %rdx
+	ja leave
+2:	add $16, %rax
+	dec %rcx
+	jg 1b
+	cmp fences + FENCES_VERSION(%rip), %rsp
+	jne leave
+	mov $SLOT_FLAGS - SLOT_STACK, %rsp
+	add %gs:SLOT_STACK, %rsp
+	mov %gs:SLOT_RAX, %rax
+	jmp run
 leave:
 	trap FRAMED | POINT_CALL
 run:

@@ -89,6 +89,17 @@ static void count_out(struct runner *runner)
 		thread_proceed(mover);
 }
 
+static void salvage(struct runner *runner)
+{
+	struct walker *walker = runner->walker;
+	bool whole = log_salvage(&runner->log);
+
+	runner_replay(runner);
+	runner->pending = 0;
+	if (!whole)
+		walker_log_gap(runner->stepper, walker, walker->insn.ip);
+}
+
 unsigned runner_leave(struct runner *runner)
 {
 	struct walker *walker = runner->walker;
@@ -100,12 +111,12 @@ unsigned runner_leave(struct runner *runner)
 		recovery = recover(&cache->code, &runner->log, &thread->regs);
 		thread->regs.gs_base = runner->gs_base;
 		runner->regs_unsaved = true;
-	} else {
-		log_guess_end(&runner->log, false);
 	}
 	runner->inside = false;
+	if (!recovery.stamp.kind)
+		salvage(runner);
 	/* It may have changed its mask, though not as to SIGTRAP. */
-	walker->disguise.mask_known &= walker->disguise.unblocked;
+	walker->disguise.mask_known &= walker->disguise.unblocked || walker->disguise.delayed;
 	runner->must_step = recovery.must_step;
 	runner->wanted = recovery.flags & POINT_MISS ? GATE_PAD : GATE_NONE;
 	if (recovery.damaged) {
@@ -181,7 +192,7 @@ static enum filter filter_for(const struct runner *runner)
 	const struct thread *thread = walker->thread;
 
 	if (!walker->own || thread->resume.report_syscalls || thread->retry_deadline ||
-	    walker->disguise.holds_signal || runner->space->dispatches)
+	    walker->disguise.holds_signal || walker->disguise.delayed || runner->space->dispatches)
 		return FILTER_ALL;
 	return walker->disguise.unblocked ? FILTER_MASKS : FILTER_FEW;
 }
@@ -194,13 +205,14 @@ static void enter(struct runner *runner, uint64_t entry)
 	struct log *log = &runner->log;
 
 	/* Our traps are SIGTRAPs too. */
-	disguise_put_on(&walker->disguise, thread);
+	disguise_put_on(&walker->disguise, thread, DISGUISE_DELAY_STEPS / 2);
 	if (runner->filter != filter_for(runner))
 		filter_write(log->block, runner->filter = filter_for(runner));
 	append(runner, &(struct stamp){ RECORD_ARRIVAL, regs.rip, tsc_now(), 0 }, STAMP_SIZE);
 	log->block->r11 = regs.r11;
 	runner->gs_base = regs.gs_base;
-	regs.r11 = log_hand_over(log, sequence_limit(runner));
+	regs.r11 = log_hand_over(log, walker->disguise.delayed ? log->end.sequence + 1
+	                                                       : sequence_limit(runner));
 	regs.gs_base = log->piece.address;
 	regs.rip = entry;
 	regs.eflags &= ~TRAP_FLAG;
@@ -264,6 +276,7 @@ bool runner_take(struct walker *walker, enum restart_kind *kind)
 			status = cache_entry(&runner->space->cache, &reader, thread->regs.rip,
 			                     runner->wanted, &entry);
 		while (status == ENTRY_FULL && space_empty(runner->space));
+		fences_update(runner->space);
 	}
 	runner->wanted = GATE_NONE;
 	if (status == ENTRY_FOUND)

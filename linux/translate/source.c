@@ -18,7 +18,7 @@ static void read_spans(struct source *source, pid_t tid)
 	struct regions regions;
 
 	source->spans.count = 0;
-	source->spans_known = true;
+	source->spans_known = source->spans_are_new = true;
 	proc_regions(tid, &regions);
 	VEC_FOREACH(region, &regions.list)
 		if (region->executable)

@@ -34,7 +34,8 @@ struct source {
 	struct idmap pages;     /* by address; owned */
 	VEC(struct span) spans; /* the executable memory, by address */
 	bool spans_known;
-	uint64_t round; /* changeable pages are read once in each */
+	bool spans_are_new; /* set whenever they are read */
+	uint64_t round;     /* changeable pages are read once in each */
 };
 
 /* Forget everything. @source can be used again. */

@@ -47,6 +47,7 @@ struct space {
 	struct cache cache; /* while the arena is mapped */
 	TAILQ_HEAD(, runner) runners;
 	size_t inside_count;
+	size_t fenced;   /* how many of the arena's mappings */
 	size_t log_size; /* for a thread that has yet to come */
 	bool timing;
 	bool refused;         /* the arena cannot be mapped */
@@ -103,6 +104,9 @@ void runner_replay(struct runner *runner);
 /* calls.c */
 
 void filter_write(struct block *block, enum filter filter);
+
+/* Tell the routines where the code and the arena are, if that has changed. */
+void fences_update(struct space *space);
 
 /* See struct shortcut. */
 bool calls_prepare(struct walker *walker);

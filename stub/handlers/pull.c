@@ -266,6 +266,7 @@ static int scan_run_options(struct request *request, struct trace_options *optio
 	*options = (struct trace_options){
 		.size = json_get_number(&reader, json, "bufferSize", STORE_MAX_SIZE),
 		.per_cpu = json_find_flag(&reader, json, "perCpu"),
+		.timing = json_find_flag(&reader, json, "timing"),
 		.timestamps = true,
 	};
 	*full = json_find_flag(&reader, json, "follow");

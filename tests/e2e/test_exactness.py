@@ -136,6 +136,11 @@ class InPtscope(Case):
             self.assertTrue(self.addresses(image))
 
 
+class InPtscopeStepped(InPtscope):
+    def record(self, *command, options=(), **more):
+        return super().record(*command, options=("--engine=step", *options), **more)
+
+
 def scene_test(scene):
     return lambda self: self.check(program("flow.c"), scene)
 

@@ -124,7 +124,7 @@ class StockKernel(InGuest):
     def test_check(self):
         self.assertRegex(self.guest.run("ptstub --check"), r"(?s)hardware +works.*uses hardware")
         self.assertRegex(self.guest.run("su user -c 'ptstub --check'"),
-                         r"(?s)refused: .*perf_event_paranoid is 3.*CAP_SYS_ADMIN.*uses step")
+                         r"(?s)refused: .*perf_event_paranoid is 3.*CAP_SYS_ADMIN.*uses translate")
         self.assertRegex(self.guest.run("su user -c 'ptscope run -- feeder'"),
                          r"^ptstub: not using the hardware engine: .*paranoid=2'.*\n$")
 
