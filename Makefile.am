@@ -234,7 +234,8 @@ dist_doc_DATA = README.md \
 	doc/lldb.md \
 	doc/packets.md \
 	doc/recording.md \
-	doc/remote.md
+	doc/remote.md \
+	doc/translator.md
 
 # "make check" runs the unit tests. "./dev check" adds those that need debuggers and an emulator.
 STUB_TESTS = \
@@ -265,18 +266,18 @@ TESTS = $(check_PROGRAMS)
 
 EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	doc/example/inventory.c \
+	tests/bench/busy.c \
 	tests/bench/cipher.c \
 	tests/bench/pull_speed.py \
-	tests/bench/busy.c \
 	tests/bench/raw_client.c \
 	tests/bench/stub_speed.py \
 	tests/bench/target.c \
 	tests/bench/translate_speed.py \
 	tests/e2e/harness.py \
 	tests/e2e/protocol.py \
+	tests/e2e/random_program.py \
 	tests/e2e/relay.py \
 	tests/e2e/test_access.py \
-	tests/e2e/random_program.py \
 	tests/e2e/test_awkward.py \
 	tests/e2e/test_exactness.py \
 	tests/e2e/test_fuzz.py \
@@ -288,6 +289,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/e2e/test_pull.py \
 	tests/e2e/test_tls.py \
 	tests/e2e/test_trace_packets.py \
+	tests/e2e/test_translate.py \
 	tests/fuzz/fuzz.h \
 	tests/fuzz/fuzz.py \
 	tests/fuzz/fuzz_bundle.c \
@@ -299,7 +301,6 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/fuzz/fuzz_trace_json.c \
 	tests/fuzz/rules.mk \
 	tests/fuzz/seeds.py \
-	tests/e2e/test_translate.py \
 	tests/guest/guest.py \
 	tests/guest/init \
 	tests/guest/test_guest.py \
@@ -319,9 +320,9 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/programs/markers.h \
 	tests/programs/narrow.S \
 	tests/programs/plugin.c \
-	tests/programs/stacks.cc \
 	tests/programs/scenes.h \
 	tests/programs/spin.go \
+	tests/programs/stacks.cc \
 	tests/programs/stealth.c \
 	tests/programs/steplog.c \
 	tests/programs/threads.c \

@@ -133,7 +133,7 @@ static int map_file(struct arena *arena, struct thread *thread, uint64_t fd, siz
                     struct error *error)
 {
 	size_t code_size = affordable(thread, CACHE_SIZE, 16, MIN_CACHE_SIZE);
-	struct piece whole;
+	struct piece whole = { 0 };
 	int64_t result;
 
 	if (extend(arena, code_size + log_size, 0, &whole, error) < 0)
@@ -216,7 +216,7 @@ static int add_logs(struct arena *arena, struct thread *thread, size_t size, siz
                     struct error *error)
 {
 	const struct piece *last = VEC_LAST(&arena->mappings);
-	struct piece piece;
+	struct piece piece = { 0 };
 	int64_t result;
 
 	if (begin_calls(thread, error) < 0)

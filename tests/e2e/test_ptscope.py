@@ -142,7 +142,9 @@ class Run(Case):
             resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
         for options in ([], ["--full"]):
-            result = self.wrap(*options, "--", program("debuggee.c"), "basics", preexec_fn=shrink)
+            # The limit leaves no room for a code cache either, which would be a second message.
+            result = self.wrap("--engine=step", *options, "--", program("debuggee.c"), "basics",
+                               preexec_fn=shrink)
             self.assertOneLineError(result, 125, "cannot write the bundle .*: File too large")
             self.assertEqual((result.stdout, self.entries()), ("counter 4950 handled 10\n", []))
 

@@ -53,7 +53,8 @@ int main(void)
 	char line[8];
 
 	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-	signal(SIGALRM, on_timer);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_timer, .sa_flags = SA_RESTART },
+	          NULL);
 	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 2000 }, { 0, 2000 } }, NULL);
 	for (long i = 0; i < WORKERS; i++)
 		pthread_create(&thread, NULL, work, (void *)i);

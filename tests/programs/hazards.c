@@ -366,8 +366,9 @@ static void run_much_code(void)
 	char *code = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	for (long i = 0; i < SIZE; i += 8) /* inc %r11d; js 1f; 1: mov %r11d, %eax */
-		memcpy(code + i, "\x41\xff\xc3\x78\x00\x44\x89\xd8", 8);
-	memcpy(code, "\x45\x31\xdb", 3);
+		memcpy(code + i, (unsigned char[]){ 0x41, 0xff, 0xc3, 0x78, 0, 0x44, 0x89, 0xd8 },
+		       8);
+	memcpy(code, (unsigned char[]){ 0x45, 0x31, 0xdb }, 3); /* xor %r11d, %r11d */
 	code[SIZE - 8] = (char)0xc3;
 	mprotect(code, SIZE, PROT_READ | PROT_EXEC);
 	CHECK(((int (*)(void))code)() == SIZE / 8 - 2);
