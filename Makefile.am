@@ -233,6 +233,8 @@ dist_doc_DATA = README.md \
 	doc/limits.md \
 	doc/lldb.md \
 	doc/packets.md \
+	doc/page.png \
+	doc/reading.md \
 	doc/recording.md \
 	doc/remote.md \
 	doc/translator.md
@@ -268,11 +270,13 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	doc/example/inventory.c \
 	tests/bench/busy.c \
 	tests/bench/cipher.c \
+	tests/bench/decode_speed.py \
 	tests/bench/pull_speed.py \
 	tests/bench/raw_client.c \
 	tests/bench/stub_speed.py \
 	tests/bench/target.c \
 	tests/bench/translate_speed.py \
+	tests/bench/workload.c \
 	tests/e2e/harness.py \
 	tests/e2e/protocol.py \
 	tests/e2e/random_program.py \
@@ -287,6 +291,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/e2e/test_lldb.py \
 	tests/e2e/test_ptscope.py \
 	tests/e2e/test_pull.py \
+	tests/e2e/test_reading.py \
 	tests/e2e/test_tls.py \
 	tests/e2e/test_trace_packets.py \
 	tests/e2e/test_translate.py \
@@ -313,6 +318,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/programs/expansions.c \
 	tests/programs/feeder.c \
 	tests/programs/flow.c \
+	tests/programs/goroutines.go \
 	tests/programs/hazards.c \
 	tests/programs/interrupter.c \
 	tests/programs/laps.c \

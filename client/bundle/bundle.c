@@ -78,6 +78,7 @@ static void streams_free(struct streams *streams)
 			free(stream->parts[channel].file);
 			buf_free(&stream->parts[channel].bytes);
 		}
+		free(stream->stack_file);
 		free(stream->name);
 		free(stream->failure);
 	}

@@ -45,6 +45,9 @@ struct stream_part {
 	uint64_t first_offset;
 };
 
+/* In DWARF's order: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15, rip. */
+#define REGISTER_COUNT 17
+
 /* What was recorded of one thread or one CPU. */
 struct stream {
 	uint64_t id;
@@ -54,7 +57,9 @@ struct stream {
 	char *failure;
 	bool wrapped; /* its beginning was overwritten */
 	bool has_pc;
-	uint64_t pc; /* at the end */
+	uint64_t pc;                        /* at the end */
+	uint64_t registers[REGISTER_COUNT]; /* likewise, if it has a pc */
+	char *stack_file;                   /* the bytes from rsp up */
 	struct stream_part parts[CHANNEL_COUNT];
 };
 
@@ -90,6 +95,7 @@ extern const char *const exit_reason_names[EXIT_TIMEOUT + 1];
 
 struct process {
 	pid_t pid;
+	pid_t parent; /* 0 if unknown */
 	enum exit_reason reason;
 	int code;            /* the exit status or the signal */
 	pid_t signalled_tid; /* 0 if unknown */

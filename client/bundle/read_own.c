@@ -6,6 +6,11 @@
 #include "packets/json.h"
 #include "support/idmap.h"
 
+static const char *const register_names[REGISTER_COUNT] = {
+	"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8",
+	"r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip",
+};
+
 struct reading {
 	struct json_reader json;
 	const char *folder;
@@ -57,8 +62,11 @@ static void read_streams(struct reading *in, struct json_object *segment, const 
 			.wrapped = json_find_flag(&in->json, json, "wrapped"),
 			.has_pc = registers,
 			.pc = find_wide(in, registers, "rip"),
+			.stack_file = find_file(in, json_member(json, "stack")),
 		};
 
+		for (size_t number = 0; number < REGISTER_COUNT; number++)
+			stream.registers[number] = find_wide(in, registers, register_names[number]);
 		for (int channel = 0; channel < CHANNEL_COUNT; channel++) {
 			struct json_object *part = json_member(json, channel_names[channel]);
 
@@ -135,6 +143,7 @@ static struct process read_process(struct reading *in, struct json_object *json)
 	const char *reason = json_get_text(&in->json, end, "reason");
 	struct process process = {
 		.pid = (pid_t)json_get_number(&in->json, json, "pid", INT_MAX),
+		.parent = find_int(in, json, "parent"),
 		.signalled_tid = find_int(in, end, "tid"),
 		.has_fault_address = json_member(end, "address"),
 		.fault_address = find_wide(in, end, "address"),

@@ -53,23 +53,37 @@ static inline size_t chain_base(const struct call_stack *stack)
 	return index;
 }
 
-static inline void enter(struct call_stack *stack, struct frame frame)
+/* Put a frame for @block on top, to be completed in place and then announced. */
+static inline struct frame *push(struct call_stack *stack, const struct block *block,
+                                 enum entrance entrance)
 {
+	VEC_PUSH(&stack->now.frames, frame_for(block, entrance));
+	return call_stack_top(stack);
+}
+
+static inline void announce(struct call_stack *stack)
+{
+	struct frame *frame = call_stack_top(stack);
 	size_t base;
 
-	if (stack->now.frames.count == DEEPEST_STACK) {
-		leave_down_to(stack, 0, LEFT_UNSEEN);
-		frame.return_address = 0;
-		frame.entrance = ENTERED_UNSEEN;
-	}
-	frame.tsc = stack->tsc;
-	frame.instructions = stack->instructions;
-	VEC_PUSH(&stack->now.frames, frame);
-	if (frame.region->role == ROLE_SETJMP && !frame.resumed && (base = chain_base(stack)))
+	frame->tsc = stack->tsc;
+	frame->instructions = stack->instructions;
+	if (frame->region->role == ROLE_SETJMP && !frame->resumed && (base = chain_base(stack)))
 		stack->now.frames.items[base - 1].landing =
 			stack->now.frames.items[base].return_address;
 	if (stack->listener.enter)
 		stack->listener.enter(stack->listener.context, stack);
+}
+
+static void enter(struct call_stack *stack, struct frame frame)
+{
+	if (stack->now.frames.count >= DEEPEST_STACK) {
+		leave_down_to(stack, 0, LEFT_UNSEEN);
+		frame.return_address = 0;
+		frame.entrance = ENTERED_UNSEEN;
+	}
+	VEC_PUSH(&stack->now.frames, frame);
+	announce(stack);
 }
 
 static void suspend(struct call_stack *stack)
@@ -241,9 +255,12 @@ static void follow_odd_return(struct call_stack *stack, const struct block *last
 		frame.returning = true;
 		leave_down_to(stack, base, LEFT_BY_RETURN);
 		enter(stack, frame);
-	} else if (left.inner) {
+	} else if (left.inner && base) {
 		leave_down_to(stack, base, LEFT_BY_RETURN);
-		follow_jump(stack, last, next, true);
+		if (stack->now.frames.items[chain_base(stack)].return_address == next->ip)
+			leave_down_to(stack, chain_base(stack), LEFT_BY_RETURN);
+		else
+			follow_jump(stack, last, next, true);
 	} else if (!left.return_address && !switching) {
 		if ((depth = find_function(stack, next, base)))
 			leave_down_to(stack, depth, LEFT_BY_RETURN);
@@ -252,6 +269,22 @@ static void follow_odd_return(struct call_stack *stack, const struct block *last
 	} else if (!land(stack, next) && next->function != call_stack_top(stack)->region) {
 		start_coroutine(stack, next);
 	}
+}
+
+static inline void follow_call(struct call_stack *stack, const struct block *last,
+                               const struct block *next)
+{
+	struct frame *frame = push(stack, next, ENTERED_BY_CALL);
+
+	frame->site = last;
+	frame->return_address = last->end;
+	frame->inner = next->function == last->function && !is_entry(next) &&
+	               next->function->role != ROLE_UNBOUNDED;
+	frame->is_call = !frame->inner;
+	if (stack->now.frames.count <= DEEPEST_STACK)
+		announce(stack);
+	else
+		enter(stack, stack->now.frames.items[--stack->now.frames.count]);
 }
 
 static inline void follow(struct call_stack *stack, const struct block *next)
@@ -269,14 +302,7 @@ static inline void follow(struct call_stack *stack, const struct block *next)
 		else if (last->function->role != ROLE_SWITCHER || !resume_at(stack, next->ip))
 			leave_down_to(stack, base, LEFT_BY_RETURN);
 	} else if (block_calls(last)) {
-		struct frame frame = frame_for(next, ENTERED_BY_CALL);
-
-		frame.site = last;
-		frame.return_address = last->end;
-		frame.inner = next->function == last->function && !is_entry(next) &&
-		              next->function->role != ROLE_UNBOUNDED;
-		frame.is_call = !frame.inner;
-		enter(stack, frame);
+		follow_call(stack, last, next);
 	} else if (next->function != last->function &&
 	           (next->ip != last->end || next->function->role != ROLE_UNBOUNDED)) {
 		follow_jump(stack, last, next, last->kind == INSN_INDIRECT_JUMP);
@@ -450,7 +476,7 @@ void call_stack_foresee(struct call_stack *stack, const struct stream *thread,
 		if (call_stack_top(&scout)->region->role == ROLE_ORIGIN && !thread->wrapped)
 			break;
 		needed = true;
-		if (options->progress)
+		if (options->progress && options->progress->total)
 			options->progress->total += decoder_size(decoder);
 	}
 	decoder_close(decoder);

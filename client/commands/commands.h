@@ -32,7 +32,10 @@ void usage_error(const char *command, const char *text);
  */
 int open_bundle_argument(int count, char **arguments, struct bundle *bundle);
 
-/* Write @text to stdout and empty it. False, having said why, if that fails. */
+/* Write @text to stdout and empty it. Returns 0 or a negative errno. */
+int print_output(struct buf *text, struct error *error);
+
+/* The same; false, having said why, if that fails. */
 bool write_output(struct buf *text);
 
 /* Append a command as it would be typed, with nothing in it that a terminal acts on. */

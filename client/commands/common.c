@@ -48,14 +48,22 @@ int open_bundle_argument(int count, char **arguments, struct bundle *bundle)
 	return EXIT_FAILURE;
 }
 
-bool write_output(struct buf *text)
+int print_output(struct buf *text, struct error *error)
 {
 	int status = write_all(STDOUT_FILENO, text->data, text->size);
 
 	buf_truncate(text, 0);
-	if (status < 0)
-		log_message("cannot write the output: %s", strerror(-status));
-	return status == 0;
+	return status < 0 ? fail_errno(error, -status, "cannot write the output") : 0;
+}
+
+bool write_output(struct buf *text)
+{
+	struct error error;
+
+	if (print_output(text, &error) == 0)
+		return true;
+	log_message("%s", error.text);
+	return false;
 }
 
 static void add_word(struct buf *out, const char *word)

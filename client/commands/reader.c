@@ -5,19 +5,9 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include "support/file.h"
 #include "support/log.h"
 #include "support/text.h"
-
-int print_output(struct buf *text, struct error *error)
-{
-	int status = write_all(STDOUT_FILENO, text->data, text->size);
-
-	buf_truncate(text, 0);
-	return status < 0 ? fail_errno(error, -status, "cannot write the output") : 0;
-}
 
 int option_number(const char *name, const char *value, uint64_t least, uint64_t most,
                   uint64_t *number, struct error *error)
@@ -128,12 +118,18 @@ int run_reader(const struct reader_command *command, void *context, int count, c
 {
 	struct read_options options = { 0 };
 	int status = parse(command, context, count, arguments, &options);
+	struct progress overall;
 	struct error error;
 
-	if (status < 0 && command->run(context, &options, arguments + optind, &error) < 0) {
-		log_message("%s", error.text);
-		status = EXIT_FAILURE;
+	if (status < 0) {
+		options.overall = reading_overall(&overall, arguments + optind);
+		status = command->run(context, &options, arguments + optind, &error) < 0
+		                 ? EXIT_FAILURE
+		                 : EXIT_SUCCESS;
+		progress_clear(&overall);
+		if (status)
+			log_message("%s", error.text);
 	}
 	strings_free(&options.symbol_folders);
-	return status < 0 ? EXIT_SUCCESS : status;
+	return status;
 }

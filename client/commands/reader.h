@@ -37,9 +37,6 @@ struct reader_command {
  */
 int run_reader(const struct reader_command *command, void *context, int count, char **arguments);
 
-/* Write @text to stdout and empty it. Returns 0 or a negative errno. */
-int print_output(struct buf *text, struct error *error);
-
 /* These return 0 or -EINVAL. @name is the option's, and @choices ends in NULL. */
 int option_number(const char *name, const char *value, uint64_t least, uint64_t most,
                   uint64_t *number, struct error *error);

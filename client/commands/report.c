@@ -20,7 +20,7 @@ static const char usage[] =
 	"  --function=PATTERN   show these functions with their callers and callees\n"
 	"  --module=PATTERN     show these modules with their callers and callees\n"
 	"  --json               print everything as one line of JSON, to be merged "
-        "again\n" READER_USAGE "\n"
+	"again\n" READER_USAGE "\n"
 	"Examples:\n"
 	"  ptscope report --function=malloc ptscope-app-4242\n"
 	"  ptscope report --group=host,crash --json bundles/* > today.json\n"
@@ -92,6 +92,8 @@ static int run(void *context, const struct read_options *options, char **paths, 
 		*error = failure;
 		status = error_status(error);
 	}
+	if (options->overall)
+		progress_clear(options->overall);
 	report_sort(report);
 	if (request->as_json)
 		report_write_json(report, &out);

@@ -5,6 +5,19 @@
 #include "client/decode/split.h"
 #include "support/text.h"
 
+static void begin_progress(struct progress *progress)
+{
+	*progress = (struct progress){ 0 };
+	progress_begin(progress, 0);
+	progress->verb = "decoded";
+}
+
+struct progress *reading_overall(struct progress *progress, char **paths)
+{
+	begin_progress(progress);
+	return paths[1] ? progress : NULL;
+}
+
 bool reading_selects(const struct reading *reading, const struct process *process,
                      const struct stream *thread)
 {
@@ -20,8 +33,7 @@ int reading_open(struct reading *reading, const char *path, const struct read_op
 	bool found = false;
 
 	*reading = (struct reading){ .options = options };
-	progress_begin(&reading->progress, 0);
-	reading->progress.verb = "decoded";
+	begin_progress(&reading->progress);
 	symbols_init(&reading->symbols, &reading->bundle, &options->symbol_folders);
 	if (bundle_open(&reading->bundle, path, error) < 0 ||
 	    split_if_needed(&reading->bundle, error) < 0)
@@ -52,7 +64,9 @@ struct decode_options reading_decode_options(struct reading *reading, enum detai
 	return (struct decode_options){
 		.detail = detail,
 		.jobs = reading->options->jobs,
-		.progress = reading->options->quiet ? NULL : &reading->progress,
+		.progress = reading->options->quiet     ? NULL
+		            : reading->options->overall ? reading->options->overall
+		                                        : &reading->progress,
 	};
 }
 

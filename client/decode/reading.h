@@ -10,7 +10,8 @@ struct read_options {
 	pid_t pid; /* only this process, unless it is 0 */
 	pid_t tid;
 	unsigned jobs;
-	bool quiet; /* show no progress */
+	bool quiet;               /* show no progress */
+	struct progress *overall; /* shown in place of each bundle's own; or NULL */
 };
 
 struct reading {
@@ -34,6 +35,9 @@ struct subject {
 int reading_open(struct reading *reading, const char *path, const struct read_options *options,
                  struct error *error);
 void reading_close(struct reading *reading);
+
+/* Start @progress for work on all the bundles at @paths, and return it if there are several. */
+struct progress *reading_overall(struct progress *progress, char **paths);
 
 bool reading_selects(const struct reading *reading, const struct process *process,
                      const struct stream *thread);

@@ -39,18 +39,26 @@ void walker_begin(struct walker *walker, struct stretch stretch)
 	walker->code_tsc = 0;
 }
 
+/* The run is built where it will stay. */
+static ALWAYS_INLINE void open_run(struct walker *walker)
+{
+	VEC_PUSH(&walker->steps, (struct step){ .kind = STEP_RUN });
+	walker->run = &walker->steps.items[--walker->steps.count];
+}
+
 static ALWAYS_INLINE void end_run(struct walker *walker)
 {
-	if (!walker->run.count)
+	if (!walker->run->count)
 		return;
-	VEC_PUSH(&walker->steps, walker->run);
-	walker->run.count = 0;
+	walker->steps.count++;
+	open_run(walker);
 }
 
 static void add_step(struct walker *walker, struct step step)
 {
 	end_run(walker);
 	VEC_PUSH(&walker->steps, step);
+	open_run(walker);
 }
 
 /* It is now @tsc, so the steps since the last timestamp can be given their times. */
@@ -140,7 +148,7 @@ static ALWAYS_INLINE const struct block *successor(struct walker *walker, const 
 static ALWAYS_INLINE void pass(struct walker *walker, const struct block *block,
                                const struct block *next, bool ends_run)
 {
-	struct step *run = &walker->run;
+	struct step *run = walker->run;
 
 	if (!run->count)
 		run->first = block;
@@ -441,6 +449,7 @@ static void take_packet(struct walker *walker)
 void walker_continue(struct walker *walker)
 {
 	walker->steps.count = walker->timed = 0;
+	open_run(walker);
 	while (walker->state != WALK_BETWEEN_SPANS || walker->stretch.start < walker->stretch.end) {
 		size_t limit = walker->steps.count + MOST_STEPS;
 
@@ -450,7 +459,7 @@ void walker_continue(struct walker *walker)
 			begin_span(walker);
 		while (walker->state != WALK_BETWEEN_SPANS && walker->steps.count < limit) {
 			take_packet(walker);
-			if (walker->run.count > UINT32_MAX / 2)
+			if (walker->run->count > UINT32_MAX / 2)
 				end_run(walker);
 		}
 		stamp(walker, walker->tsc);

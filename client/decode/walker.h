@@ -47,8 +47,8 @@ struct walker {
 	size_t next_event;
 	size_t last_event;
 
-	struct step run; /* under way */
-	size_t timed;    /* how many steps have their time */
+	struct step *run; /* under way, just past the steps */
+	size_t timed;     /* how many steps have their time */
 	uint64_t tsc;
 	unsigned stamps_taken;
 	const struct block *cache[WALKER_CACHE_SIZE];

@@ -45,6 +45,8 @@ int export_collect(const struct export_request *request, struct profile *profile
 			each(context, &reading);
 		reading_close(&reading);
 	}
+	if (request->options->overall)
+		progress_clear(request->options->overall);
 	if (status == 0 && request->weight == WEIGH_TIME && !profile->cost.ns)
 		return fail(error, ENODATA, NO_TIMES);
 	if (status == 0 && tree)

@@ -1,8 +1,9 @@
 "use strict";
 // Names come from the traced program, so they reach the page only as text nodes.
 
-const ROW_HEIGHT = 20, NARROWEST_SHARE = 0.001, MOST_TREE_ROWS = 2000, OPEN_SHARE = 0.1;
+const ROW_HEIGHT = 20, NARROWEST_SHARE = 0.002, MOST_TREE_ROWS = 2000, OPEN_SHARE = 0.1;
 const DEEPEST_OPEN = 14, DEEPEST_INDENT = 50, FUNCTION_ROWS = 50;
+const HUES = [24, 205, 140, 275, 345, 175, 85];
 
 const byId = id => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
@@ -55,15 +56,12 @@ function hash(text) {
 	return [...text].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 7);
 }
 
-// Each module has a hue, and each function a shade of it.
-const hues = new Map();
+// Each module has a hue, the warmest for that of the busiest function.
+const modules = [...new Set([...functions].sort((a, b) => b.selfinstructions - a.selfinstructions)
+	.map(each => each.module))];
 function colour({ name, module }) {
-	const palette = [28, 205, 140, 275, 350, 175, 75];
-	if (!module)
-		return "hsl(210 12% 82%)";
-	if (!hues.has(module))
-		hues.set(module, palette[hues.size % palette.length]);
-	return `hsl(${hues.get(module) + hash(name) % 17 - 8} 78% ${70 + hash(name) % 13}%)`;
+	const hue = HUES[modules.indexOf(module) % HUES.length] + hash(name) % 17 - 8;
+	return module ? `hsl(${hue} 78% ${70 + hash(name) % 13}%)` : "hsl(210 12% 82%)";
 }
 
 function describe(node) {

@@ -1,8 +1,13 @@
 #include "client/history/lane.h"
 
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+
 #include "support/file.h"
 
 #define OUTPUT_CHUNK (64 * KIB)
+#define STEPS_UNATTENDED 262144
 #define FIRST_TAIL (16 * KIB)
 /* Callers from before the trace are looked for only this far ahead, so that output starts soon. */
 #define FORESIGHT (8 * MIB)
@@ -107,7 +112,7 @@ static void end_record(struct lane *lane)
 
 	if (lane->options->chain && changed)
 		word_chain(&sheet->wording, &lane->stack, &lane->chain);
-	if (changed || as_json)
+	if (lane->options->chain && (changed || as_json))
 		buf_add(&sheet->out, lane->chain.data, lane->chain.size);
 	buf_add(&sheet->out, as_json ? "}\n" : "\n", as_json ? 2 : 1);
 	if (sheet->out.size >= OUTPUT_CHUNK)
@@ -138,20 +143,32 @@ static const struct rendering *render(struct lane *lane, const struct block *blo
 	return rendering;
 }
 
+/* Nearly all the time of a plain dump is spent here. */
 static void write_instructions(struct lane *lane, const struct step *step)
 {
 	uint64_t count = lane->selected ? admit(lane, "instruction", step->tsc, step->count) : 0;
-	const struct rendering *rendering = count ? render(lane, step->first) : NULL;
-	size_t start_size = lane->start.size;
+	const struct buf start = lane->start;
 	struct buf *out = &lane->sheet->out;
+	const struct rendering *rendering;
+	bool as_json = lane->options->as_json;
+	uint8_t *first, *at;
 
-	for (size_t i = step->count - count; count && i < step->count; i++) {
-		size_t size = rendering->ends[i + 1] - rendering->ends[i];
-		uint8_t *line = buf_reserve(out, start_size + size);
-
-		memcpy(mempcpy(line, lane->start.data, start_size),
-		       rendering->text.data + rendering->ends[i], size);
-		buf_commit(out, start_size + size);
+	if (!count)
+		return;
+	rendering = render(lane, step->first);
+	for (size_t i = step->count - count, end; i < step->count; i = end) {
+		end = lane->options->chain ? i + 1 : step->count;
+		at = first = buf_reserve(out, (end - i) * (start.size + 2) + rendering->text.size);
+		for (;; *at++ = '\n') {
+			at = mempcpy(at, start.data, start.size);
+			at = mempcpy(at, rendering->text.data + rendering->ends[i],
+			             rendering->ends[i + 1] - rendering->ends[i]);
+			if (++i == end)
+				break;
+			if (as_json)
+				*at++ = '}';
+		}
+		buf_commit(out, (size_t)(at - first));
 		end_record(lane);
 	}
 }
@@ -221,11 +238,25 @@ static void write_event(struct lane *lane, const struct step *step)
 	end_record(lane);
 }
 
+/* A filter may let little through. That little must not wait, nor work go on for nobody. */
+static void attend_to_reader(struct sheet *sheet)
+{
+	struct pollfd output = { .fd = sheet->fd };
+
+	sheet_flush(sheet);
+	if (!sheet->write_status && poll(&output, 1, 0) > 0 && output.revents & POLLERR) {
+		raise(SIGPIPE);
+		sheet->write_status = -EPIPE;
+	}
+}
+
 bool lane_advance(struct lane *lane)
 {
 	const struct history_options *options = lane->options;
 	const struct step *step = lane->step;
 
+	if (++lane->sheet->steps % STEPS_UNATTENDED == 0)
+		attend_to_reader(lane->sheet);
 	if (!step || lane->sheet->write_status)
 		return false;
 	if (lane->has_stack)

@@ -9,6 +9,7 @@ struct sheet {
 	int fd;
 	struct buf out;
 	int write_status;
+	uint64_t steps;
 	uint64_t records;
 	struct idmap renderings; /* by block */
 	struct idmap verdicts;   /* of the filters, by function */

@@ -31,11 +31,9 @@ static inline void catch_up(struct counter *counter, const struct call_stack *st
 	struct cost spent;
 
 	/* A trace may get its first time late. */
-	if (!counter->now.ns) {
+	if (!counter->now.ns && now.ns) {
 		counter->now.ns = now.ns;
 		VEC_FOREACH(level, &counter->levels) {
-			if (!now.ns)
-				break;
 			level->since.ns = level->edge->tally.since.ns = now.ns;
 			level->edge->callee->tally.since.ns = now.ns;
 			level->edge->callee->module->tally.since.ns = now.ns;
@@ -80,7 +78,7 @@ static struct profile_function *learn(struct collection *collection, struct func
 /* A stub is not worth a node. */
 static void place_in_tree(struct counter *counter, const struct frame *frame, struct level *level)
 {
-	const struct level *outer = counter->levels.count ? VEC_LAST(&counter->levels) : NULL;
+	const struct level *outer = counter->levels.count > 1 ? level - 1 : NULL;
 	struct node *child;
 
 	level->node = outer ? outer->node : counter->root;
@@ -108,18 +106,18 @@ static void on_enter(void *context, const struct call_stack *stack)
 			: learn(collection, frame->function);
 	struct profile_function *caller =
 		counter->levels.count ? VEC_LAST(&counter->levels)->edge->callee : NULL;
-	struct level level;
+	struct level *level;
 
 	catch_up(counter, stack);
 	if (!callee->recent || callee->recent->caller != caller)
 		callee->recent = profile_edge(collection->profile, caller, callee);
-	level = (struct level){ .edge = callee->recent, .since = counter->now };
-	begin(&level.edge->tally, counter->now, frame->is_call);
+	VEC_PUSH(&counter->levels, (struct level){ .edge = callee->recent, .since = counter->now });
+	level = VEC_LAST(&counter->levels);
+	begin(&level->edge->tally, counter->now, frame->is_call);
 	begin(&callee->tally, counter->now, frame->is_call);
 	begin(&callee->module->tally, counter->now, frame->is_call);
 	if (counter->root)
-		place_in_tree(counter, frame, &level);
-	VEC_PUSH(&counter->levels, level);
+		place_in_tree(counter, frame, level);
 }
 
 static void on_leave(void *context, const struct call_stack *stack, UNUSED enum departure how)
@@ -146,7 +144,10 @@ static void on_leave(void *context, const struct call_stack *stack, UNUSED enum 
 
 static void on_notice(void *context, UNUSED const struct call_stack *stack, const struct step *step)
 {
-	((struct counter *)context)->collection->profile->gaps += step->kind == STEP_GAP;
+	struct profile *profile = ((struct counter *)context)->collection->profile;
+
+	profile->gaps += step->kind == STEP_GAP;
+	profile->loops += step->kind == STEP_LOOP;
 }
 
 int collect_thread(void *context, const struct subject *subject, struct error *error)

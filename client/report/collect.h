@@ -12,7 +12,7 @@ struct collection {
 };
 
 /* A subject_visitor, whose context is a struct collection. */
-int collect_thread(void *collection, const struct subject *subject, struct error *error);
+int collect_thread(void *context, const struct subject *subject, struct error *error);
 void collection_free(struct collection *collection);
 
 /* Every selected thread. Returns 0 or a negative errno, having counted all that could be read. */

@@ -51,6 +51,7 @@ struct profile {
 	uint64_t wrapped;      /* threads whose beginning was overwritten */
 	uint64_t interpolated; /* threads without a timestamp at each call */
 	uint64_t gaps;
+	uint64_t loops; /* whose turns are not counted */
 	VEC(struct profile_module *) modules;
 	VEC(struct profile_function *) functions;
 	VEC(struct profile_edge *) edges;

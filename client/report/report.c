@@ -1,12 +1,12 @@
 #include "client/report/report.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "client/report/collect.h"
 #include "client/report/signature.h"
 #include "packets/json.h"
-#include "support/file.h"
 #include "support/text.h"
 
 const char *const trait_names[TRAIT_COUNT] = { "host", "crash" };
@@ -117,6 +117,22 @@ static int add_reports(struct report *report, const struct buf *text, struct err
 	return status;
 }
 
+/* Unlike read_file(), this waits for a pipe. Returns 0 or a negative errno. */
+static int read_input(const char *path, struct buf *text)
+{
+	FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+	int status;
+
+	if (!file)
+		return -errno;
+	while (!feof(file) && !ferror(file) && text->size <= REPORT_LIMIT)
+		buf_commit(text, fread(buf_reserve(text, MIB), 1, MIB, file));
+	status = ferror(file) ? -errno : text->size > REPORT_LIMIT ? -EFBIG : 0;
+	if (file != stdin)
+		fclose(file);
+	return status;
+}
+
 int report_add(struct report *report, const char *path, const struct read_options *options,
                struct error *error)
 {
@@ -129,7 +145,7 @@ int report_add(struct report *report, const char *path, const struct read_option
 	                  strcmp(path_name(path), BUNDLE_DESCRIPTION) == 0 ||
 	                  strcmp(path_name(path), BUNDLE_LLDB_DESCRIPTION) == 0))
 		return add_bundle(report, path, options, error);
-	status = read_file(is_input ? "/dev/stdin" : path, REPORT_LIMIT, &text);
+	status = read_input(path, &text);
 	if (status < 0)
 		status = fail_errno(error, -status, "cannot read %s", path);
 	else if (add_reports(report, &text, error) < 0)

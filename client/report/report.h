@@ -5,7 +5,7 @@
 #include "client/report/profile.h"
 
 #define REPORT_FORMAT 1
-#define REPORT_LIMIT GIB
+#define REPORT_LIMIT (256 * MIB) /* of one input */
 
 /* What bundles can be grouped by. */
 enum trait {

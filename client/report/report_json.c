@@ -24,6 +24,7 @@ static void write_profile(struct json_object *json, const struct profile *profil
 	json_set_number(json, "threads", profile->threads);
 	json_set_number(json, "wrapped", profile->wrapped);
 	json_set_number(json, "interpolated", profile->interpolated);
+	json_set_number(json, "loops", profile->loops);
 	json_set_number(json, "gaps", profile->gaps);
 	json_set_number(json, "totalInstructions", profile->cost.instructions);
 	json_set_number(json, "totalNs", profile->cost.ns);
@@ -112,6 +113,7 @@ static void read_profile(struct json_reader *in, struct json_object *json, struc
 	add_number(in, json, "threads", &profile->threads);
 	add_number(in, json, "wrapped", &profile->wrapped);
 	add_number(in, json, "interpolated", &profile->interpolated);
+	add_number(in, json, "loops", &profile->loops);
 	add_number(in, json, "gaps", &profile->gaps);
 	add_number(in, json, "totalInstructions", &profile->cost.instructions);
 	add_number(in, json, "totalNs", &profile->cost.ns);

@@ -222,6 +222,10 @@ void profile_add_caveats(const struct profile *profile, struct buf *out)
 		           "What ran in %" PRIu64
 		           " gap%s is not counted; 'ptscope dump' says why.\n",
 		           profile->gaps, plural(profile->gaps));
+	if (profile->loops)
+		buf_add_string(out,
+		               "A loop or recursion had no conditional or indirect branch, so its "
+		               "turns are not counted.\n");
 	if (profile->cost.instructions && !profile->cost.ns)
 		buf_add_string(out, "Note that " NO_TIMES ".\n");
 	else if (profile->interpolated)

@@ -3,6 +3,8 @@
 #include "support/log.h"
 #include "support/text.h"
 
+#define FUNCTION_BITS 26
+
 void tree_free(struct tree *tree)
 {
 	struct node *node;
@@ -24,7 +26,7 @@ static struct node *add_node(struct tree *tree, struct node *parent)
 	struct node *node = xcalloc(1, sizeof(*node));
 
 	node->parent = parent;
-	node->id = (uint32_t)tree->count++;
+	node->id = ++tree->last_id;
 	*(parent->last_child ? &parent->last_child->next : &parent->first_child) = node;
 	return parent->last_child = node;
 }
@@ -40,22 +42,61 @@ struct node *tree_root(struct tree *tree, const char *label)
 	return *slot;
 }
 
+static uint64_t child_key(const struct node *parent, const struct profile_function *function)
+{
+	return parent->id << FUNCTION_BITS | function->index;
+}
+
+/* Fold into @parent what has less than @least instructions. */
+static void drop_light(struct tree *tree, struct node *parent, uint64_t least)
+{
+	struct node **link = &parent->first_child;
+
+	parent->last_child = parent->recent = NULL;
+	for (struct node *node; (node = *link);) {
+		drop_light(tree, node, least);
+		if (!node->function || node->in_use || node->total.instructions >= least) {
+			parent->last_child = node;
+			link = &node->next;
+			continue;
+		}
+		cost_add(&parent->self, node->total);
+		idmap_remove(&tree->children, child_key(parent, node->function));
+		*link = node->next;
+		free(node);
+	}
+}
+
+static void make_room(struct tree *tree, struct node *current)
+{
+	for (struct node *node = current; node; node = node->parent)
+		node->in_use = true;
+	for (uint64_t least = 1; least && tree->children.count > TREE_MAX_NODES / 2; least *= 8)
+		drop_light(tree, &tree->top, least);
+	for (struct node *node = current; node; node = node->parent)
+		node->in_use = false;
+	tree->pruned = true;
+}
+
 struct node *tree_child(struct tree *tree, struct node *parent,
                         const struct profile_function *function)
 {
-	uint64_t key = (uint64_t)parent->id << 32 | function->index;
 	struct node *node = parent->recent;
 
 	if (node && node->function == function)
 		return node;
-	node = idmap_get(&tree->children, key);
-	if (!node && (parent->depth == TREE_MAX_DEPTH || tree->count >= TREE_MAX_NODES)) {
+	if (parent->depth == TREE_MAX_DEPTH) {
 		tree->pruned = true;
-	} else if (!node) {
+		return NULL;
+	}
+	node = idmap_get(&tree->children, child_key(parent, function));
+	if (!node) {
+		if (tree->children.count >= TREE_MAX_NODES)
+			make_room(tree, parent);
 		node = add_node(tree, parent);
 		node->function = function;
 		node->depth = parent->depth + 1;
-		idmap_put(&tree->children, key, node);
+		idmap_put(&tree->children, child_key(parent, function), node);
 	}
 	return parent->recent = node;
 }
@@ -72,8 +113,8 @@ const struct node *tree_next(const struct node *node, bool descend)
 void tree_warn(const struct tree *tree)
 {
 	if (tree->pruned)
-		log_message(
-			"a call tree holds %zu stacks, up to %d deep; further calls count as their "
-			"caller's own work here, and 'ptscope report' has them all",
-			TREE_MAX_NODES, TREE_MAX_DEPTH);
+		log_message("a call tree holds %zu stacks, up to %d deep, so the lightest and "
+		            "deepest count "
+		            "as their callers' own work; 'ptscope report' has every call",
+		            TREE_MAX_NODES, TREE_MAX_DEPTH);
 }

@@ -3,7 +3,7 @@
 
 #include "client/report/profile.h"
 
-/* A call beyond either limit counts as its caller's own work. */
+/* Deeper calls count as their caller's own work. So do the lightest once the nodes run out. */
 #define TREE_MAX_DEPTH 2000
 #define TREE_MAX_NODES ((size_t)500000)
 
@@ -15,8 +15,9 @@ struct node {
 	struct node *recent;                     /* the child that was entered last */
 	const struct profile_function *function; /* NULL in a root */
 	char *label;                             /* of a root; printable */
-	uint32_t id;
+	uint64_t id;
 	uint32_t depth; /* 0 for a root */
+	bool in_use;    /* while nodes are being dropped */
 	uint64_t calls;
 	struct cost self;
 	struct cost total;
@@ -25,7 +26,7 @@ struct node {
 /* Starts zeroed. */
 struct tree {
 	struct node top; /* the parent of the roots */
-	size_t count;
+	uint64_t last_id;
 	bool pruned; /* a limit was reached */
 	struct textmap roots;
 	struct idmap children;
@@ -33,7 +34,9 @@ struct tree {
 
 void tree_free(struct tree *tree);
 
-/* Each finds or adds. A child is NULL beyond the limits. */
+/* Each finds or adds. A child is NULL if it would be too deep. Adding one may free any node that
+ * is neither a root nor on the path to @parent.
+ */
 struct node *tree_root(struct tree *tree, const char *label);
 struct node *tree_child(struct tree *tree, struct node *parent,
                         const struct profile_function *function);

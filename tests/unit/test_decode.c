@@ -6,6 +6,7 @@
 
 #include "client/calls/stack.h"
 #include "client/decode/pieces.h"
+#include "client/report/tree.h"
 #include "support/file.h"
 #include "trace/encoder.h"
 #include "trace/packet.h"
@@ -431,7 +432,37 @@ TEST(rust_and_cxx_symbols_are_demangled)
 	}
 }
 
-RUN_TESTS(CASE(blocks_give_what_ran_as_libipt_does_on_any_number_of_cores),
+TEST(a_full_tree_drops_what_is_light_and_keeps_the_sum)
+{
+	static struct profile_function functions[1000];
+	struct tree tree = { 0 };
+	struct node *root = tree_root(&tree, "thread");
+	uint64_t sum = 0, heavy = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+		functions[i].index = i;
+	for (size_t i = 0; i < 600; i++) {
+		struct node *caller = tree_child(&tree, root, &functions[i]);
+
+		for (size_t j = 0; j < ARRAY_SIZE(functions); j++) {
+			struct node *leaf = tree_child(&tree, caller, &functions[j]);
+
+			leaf->self.instructions = leaf->total.instructions = j == 7 ? 1001 : 1;
+		}
+		caller->total.instructions = 2000;
+	}
+	for (const struct node *node = root; node; node = tree_next(node, true)) {
+		sum += node->self.instructions;
+		heavy += node->self.instructions == 1001;
+	}
+	assert_true(tree.pruned && tree.children.count < TREE_MAX_NODES);
+	assert_int_equal(sum, 600 * 2000);
+	assert_int_equal(heavy, 600);
+	tree_free(&tree);
+}
+
+RUN_TESTS(CASE(a_full_tree_drops_what_is_light_and_keeps_the_sum),
+          CASE(blocks_give_what_ran_as_libipt_does_on_any_number_of_cores),
           CASE(damage_gives_the_same_steps_on_any_number_of_cores),
           CASE(a_bad_packet_costs_only_the_rest_of_its_span), CASE(the_habits_of_hardware),
           CASE(each_call_and_return_takes_its_own_timestamp),
