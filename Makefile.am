@@ -211,6 +211,9 @@ libclient_a_SOURCES = \
 	client/report/report_text.c \
 	client/report/signature.c client/report/signature.h \
 	client/report/tree.c client/report/tree.h \
+	client/story/announce.c client/story/announce.h \
+	client/story/results.c client/story/results.h \
+	client/story/story.c client/story/story.h \
 	client/symbols/debug_file.c client/symbols/debug_file.h \
 	client/symbols/demangle.c \
 	client/symbols/elf_file.c client/symbols/elf_file.h \

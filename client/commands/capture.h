@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/commands/commands.h"
+#include "client/story/announce.h"
 
 #define DEFAULT_OUTPUT "ptscope-%n-%p"
 

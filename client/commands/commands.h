@@ -40,6 +40,3 @@ bool write_output(struct buf *text);
 
 /* Append a command as it would be typed, with nothing in it that a terminal acts on. */
 void add_command_line(struct buf *out, const struct strings *words);
-
-/* Say on stderr how the bundle's process ended, if by a signal, and how to read the bundle. */
-void announce_bundle(const char *folder);

@@ -1,6 +1,5 @@
 #include <unistd.h>
 
-#include "client/calls/last_functions.h"
 #include "client/commands/commands.h"
 #include "client/decode/split.h"
 #include "support/file.h"
@@ -82,38 +81,4 @@ void add_command_line(struct buf *out, const struct strings *words)
 			buf_add_byte(out, ' ');
 		add_word(out, *word);
 	}
-}
-
-static void tell_ending(const struct bundle *bundle, const struct process *process)
-{
-	const struct segment *segment = VEC_LAST(&process->segments);
-	struct buf text = { 0 };
-	struct error error;
-
-	process_describe_end(process, &text);
-	log_message("%s (pid %d) %s",
-	            segment->command.count ? segment->command.items[0] : "the program",
-	            process->pid, buf_string(&text));
-	buf_truncate(&text, 0);
-	if (last_functions_describe(bundle, process, &text, &error) < 0)
-		log_message("%s", error.text);
-	write_all(STDERR_FILENO, text.data, text.size);
-	buf_free(&text);
-}
-
-void announce_bundle(const char *folder)
-{
-	const struct process *process;
-	struct buf word = { 0 };
-	struct bundle bundle;
-	struct error error;
-
-	process = bundle_open(&bundle, folder, &error) == 0 ? bundle_main_process(&bundle) : NULL;
-	if (process && (process->reason == EXIT_SIGNAL || process->reason == EXIT_TIMEOUT))
-		tell_ending(&bundle, process);
-	bundle_close(&bundle);
-	buf_add_string(&word, folder[0] == '-' ? "./" : "");
-	add_word(&word, folder);
-	log_message("saved the trace; read it with: ptscope dump %s", buf_string(&word));
-	buf_free(&word);
 }
