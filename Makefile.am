@@ -154,6 +154,7 @@ libclient_a_SOURCES = \
 	client/bundle/bundle.c client/bundle/bundle.h \
 	client/bundle/lldb.c \
 	client/bundle/read_own.c \
+	client/bundle/relevance.c client/bundle/relevance.h \
 	client/bundle/staging.c client/bundle/staging.h \
 	client/calls/ending.c client/calls/ending.h \
 	client/calls/frame.h \

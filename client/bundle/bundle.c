@@ -107,6 +107,7 @@ void bundle_close(struct bundle *bundle)
 		VEC_FOREACH(segment, &process->segments)
 			segment_free(segment);
 		VEC_FREE(&process->segments);
+		free(process->released);
 	}
 	VEC_FREE(&bundle->processes);
 	VEC_FREE(&bundle->anchors);
@@ -115,28 +116,6 @@ void bundle_close(struct bundle *bundle)
 	free(bundle->host);
 	free(bundle->kernel);
 	*bundle = (struct bundle){ 0 };
-}
-
-const struct process *bundle_main_process(const struct bundle *bundle)
-{
-	const struct process *chosen = NULL;
-
-	VEC_FOREACH(process, &bundle->processes)
-		if (process->segments.count &&
-		    (!chosen || chosen->reason != EXIT_SIGNAL || process->reason == EXIT_SIGNAL))
-			chosen = process;
-	return chosen;
-}
-
-const struct stream *process_main_thread(const struct process *process)
-{
-	pid_t tid = process->signalled_tid ? process->signalled_tid : process->pid;
-	const struct stream *chosen = NULL;
-
-	VEC_FOREACH(thread, &VEC_LAST(&process->segments)->threads)
-		if (!chosen || thread->tid == tid)
-			chosen = thread;
-	return chosen;
 }
 
 int stream_load(const struct stream *stream, enum channel channel, struct blob *blob,
@@ -172,7 +151,10 @@ void process_describe_end(const struct process *process, struct buf *out)
 	if (process->reason == EXIT_EXITED)
 		buf_printf(out, "exited with status %d", process->code);
 	else if (process->reason == EXIT_SIGNAL)
-		buf_printf(out, "died of %s", format_signal(process->code).text);
+		buf_printf(out, "%s %s", process->held ? "is held at" : "died of",
+		           format_signal(process->code).text);
+	else if (process->reason == EXIT_TIMEOUT && process->cancelled)
+		buf_add_string(out, "was still running when the run was cancelled");
 	else
 		buf_add_string(out, phrases[process->reason]);
 	if (process->has_fault_address)

@@ -45,8 +45,22 @@ struct stream_part {
 	uint64_t first_offset;
 };
 
-/* In DWARF's order: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15, rip. */
-#define REGISTER_COUNT 17
+/* DWARF's numbers. */
+enum saved_register {
+	SAVED_RAX,
+	SAVED_RDX,
+	SAVED_RCX,
+	SAVED_RBX,
+	SAVED_RSI,
+	SAVED_RDI,
+	SAVED_RBP,
+	SAVED_RSP,
+	SAVED_R10 = 10,
+	SAVED_RIP = 16,
+	REGISTER_COUNT
+};
+
+extern const char *const saved_register_names[REGISTER_COUNT];
 
 /* What was recorded of one thread or one CPU. */
 struct stream {
@@ -56,9 +70,11 @@ struct stream {
 	char *name;
 	char *failure;
 	bool wrapped; /* its beginning was overwritten */
+	bool ended;
 	bool has_pc;
 	uint64_t pc;                        /* at the end */
 	uint64_t registers[REGISTER_COUNT]; /* likewise, if it has a pc */
+	uint64_t orig_rax;                  /* likewise: the system call that it was in */
 	char *stack_file;                   /* the bytes from rsp up */
 	struct stream_part parts[CHANNEL_COUNT];
 };
@@ -75,6 +91,7 @@ struct segment {
 	char *executable;
 	char *cpu_scope;
 	uint64_t start_tsc; /* 0 if unknown */
+	uint64_t end_tsc;   /* likewise */
 	bool timing;        /* each call and return has a timestamp */
 	VEC(struct module) modules;
 	VEC(struct mapping) mappings;
@@ -97,6 +114,9 @@ struct process {
 	pid_t pid;
 	pid_t parent; /* 0 if unknown */
 	enum exit_reason reason;
+	bool cancelled;      /* the run was, and that is what "timeout" stands for */
+	bool held;           /* at its fatal signal, which has yet to be delivered */
+	char *released;      /* why it was not traced to its end */
 	int code;            /* the exit status or the signal */
 	pid_t signalled_tid; /* 0 if unknown */
 	bool has_fault_address;
@@ -134,10 +154,12 @@ int bundle_read_lldb(struct bundle *bundle, struct json_object *json, struct err
 /* Append the text of trace.json for the process that matters most. */
 void bundle_describe_for_lldb(const struct bundle *bundle, struct buf *out);
 
-/* The one that died of a signal, or else the one that came last. NULL if there is none. */
+/* The one that best explains a failure; doc/story.md has the order. NULL if there is none. */
 const struct process *bundle_main_process(const struct bundle *bundle);
 
-/* In its last image: the one that got the signal, or else the first. NULL if there is none. */
+/* In its last image: the one that crashed or exited, or else the one that most likely keeps the
+ * others waiting. NULL if there is none.
+ */
 const struct stream *process_main_thread(const struct process *process);
 
 /* A part that was not recorded is empty. Returns 0 or a negative errno. */

@@ -6,7 +6,7 @@
 #include "packets/json.h"
 #include "support/idmap.h"
 
-static const char *const register_names[REGISTER_COUNT] = {
+const char *const saved_register_names[REGISTER_COUNT] = {
 	"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8",
 	"r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip",
 };
@@ -60,13 +60,16 @@ static void read_streams(struct reading *in, struct json_object *segment, const 
 			.name = copy_text(in, json, "name"),
 			.failure = copy_text(in, json, "failure"),
 			.wrapped = json_find_flag(&in->json, json, "wrapped"),
+			.ended = json_find_flag(&in->json, json, "ended"),
 			.has_pc = registers,
+			.orig_rax = find_wide(in, registers, "orig_rax"),
 			.pc = find_wide(in, registers, "rip"),
 			.stack_file = find_file(in, json_member(json, "stack")),
 		};
 
 		for (size_t number = 0; number < REGISTER_COUNT; number++)
-			stream.registers[number] = find_wide(in, registers, register_names[number]);
+			stream.registers[number] =
+				find_wide(in, registers, saved_register_names[number]);
 		for (int channel = 0; channel < CHANNEL_COUNT; channel++) {
 			struct json_object *part = json_member(json, channel_names[channel]);
 
@@ -125,6 +128,7 @@ static struct segment read_segment(struct reading *in, struct json_object *json)
 	struct segment segment = { .executable = copy_text(in, json, "executable"),
 		                   .cpu_scope = copy_text(in, json, "cpuScope"),
 		                   .start_tsc = find_wide(in, json, "startTsc"),
+		                   .end_tsc = find_wide(in, json, "endTsc"),
 		                   .timing = json_find_flag(&in->json, json, "timing") };
 
 	for (size_t i = 0; i < json_count(&in->json, json, "command"); i++)
@@ -144,6 +148,9 @@ static struct process read_process(struct reading *in, struct json_object *json)
 	struct process process = {
 		.pid = (pid_t)json_get_number(&in->json, json, "pid", INT_MAX),
 		.parent = find_int(in, json, "parent"),
+		.cancelled = json_find_flag(&in->json, end, "cancelled"),
+		.held = json_find_flag(&in->json, end, "held"),
+		.released = copy_text(in, end, "released"),
 		.signalled_tid = find_int(in, end, "tid"),
 		.has_fault_address = json_member(end, "address"),
 		.fault_address = find_wide(in, end, "address"),
