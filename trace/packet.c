@@ -34,6 +34,14 @@ static size_t status_packet_size(const uint8_t *packet)
 
 	if (packet[0] == PT_PAD)
 		return 1;
+	if ((packet[0] & PT_CYC) == PT_CYC) {
+		size_t size = 1;
+
+		/* A bit in each byte says that another follows. */
+		for (bool more = packet[0] & 4; more && size < 8; size++)
+			more = packet[size] & 1;
+		return size;
+	}
 	if (packet[0] == PT_MODE || packet[0] == PT_MTC)
 		return 2;
 	if (packet[0] == PT_EXTENDED)

@@ -7,6 +7,7 @@ enum {
 	PT_PAD = 0x00,
 	PT_TIP_PGD = 0x01,
 	PT_EXTENDED = 0x02,
+	PT_CYC = 0x03, /* only its low two bits */
 	PT_TIP = 0x0d,
 	PT_TIP_PGE = 0x11,
 	PT_TSC = 0x19,

@@ -108,20 +108,15 @@ static const char *inside(const struct bundle *bundle, const char *file)
 	return file + strlen(bundle->folder) + 1;
 }
 
-/* LLDB loads a module at one address, so take the last at which it was still valid. */
-static void describe_module(const struct bundle *bundle, const struct segment *segment,
-                            size_t index, struct json_object *list)
+static void describe_module(const struct bundle *bundle, const struct module *module,
+                            const struct mapping *last, struct json_object *list)
 {
-	const struct module *module = &segment->modules.items[index];
-	const struct mapping *last = NULL;
 	struct json_object *json;
 	struct elf_file elf;
 	uint64_t bias;
 
-	VEC_FOREACH(mapping, &segment->mappings)
-		if (mapping->module == index && !mapping->until_tsc)
-			last = mapping;
-	if (!last || !module->file)
+	if (!last || !module->file || strcmp(module->path, MODULE_ANONYMOUS) == 0 ||
+	    strcmp(module->path, MODULE_PATCHED) == 0)
 		return;
 	if (elf_file_open(&elf, module->file) &&
 	    elf_file_bias(&elf, last->start, last->offset, &bias)) {
@@ -156,12 +151,18 @@ static void describe_segment(const struct bundle *bundle, const struct segment *
 		                      : BUNDLE_EMPTY_TRACE);
 	}
 	idmap_free(&latest);
+	/* LLDB loads a module at one address, so take the last at which it was still valid. */
+	VEC_FOREACH(mapping, &segment->mappings)
+		if (!mapping->until_tsc)
+			idmap_put(&latest, mapping->module, mapping);
 	/* LLDB takes the first module for the program. */
 	for (int pass = 0; pass < 2; pass++)
 		for (size_t i = 0; i < segment->modules.count; i++)
 			if (pass == (!segment->executable || strcmp(segment->modules.items[i].path,
 			                                            segment->executable) != 0))
-				describe_module(bundle, segment, i, modules);
+				describe_module(bundle, &segment->modules.items[i],
+				                idmap_get(&latest, i), modules);
+	idmap_free(&latest);
 }
 
 void bundle_describe_for_lldb(const struct bundle *bundle, struct buf *out)

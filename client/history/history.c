@@ -126,6 +126,14 @@ static int check_recorded(const struct wording *wording, struct error *error)
 	return 0;
 }
 
+static bool found_lines(const struct symbols *symbols)
+{
+	VEC_FOREACH(binary, &symbols->binaries)
+		if ((*binary)->lines && binary_dwarf(*binary))
+			return true;
+	return false;
+}
+
 int history_write(struct reading *reading, const struct history_options *options, int fd,
                   struct error *error)
 {
@@ -148,6 +156,10 @@ int history_write(struct reading *reading, const struct history_options *options
 		log_message(
 			"nothing in the trace matches; 'ptscope report' lists its functions and "
 			"modules");
+	if (status == 0 && sheet->records && options->source && !found_lines(&reading->symbols))
+		log_message(
+			"none of this code has debug information; build it with -g, or name the "
+			"folder of its debug files with --symbols");
 	sheet_forget_blocks(sheet);
 	idmap_free(&sheet->verdicts);
 	source_texts_free(&sheet->wording.texts);

@@ -214,6 +214,19 @@ class History(Reader):
         self.assertEqual(self.records("dump", f"--cpu={max(cpus)}", "bundle"),
                          [each for each in apart if each["cpu"] == max(cpus)])
 
+    def test_a_bundle_that_lldb_saved(self):
+        executable = program("flow.c")
+        for name, option in (("plain", ""), ("timed", "--tsc")):
+            stub = self.stub(":0", executable, "calls")
+            self.lldb(f"gdb-remote {stub.port}", "breakpoint set -n begin", "breakpoint set -n end",
+                      "continue", f"process trace start {option}", "continue", f"trace save {name}",
+                      "kill", executable=executable)
+            functions = self.functions(name)
+            self.assertEqual(functions["choose"]["calls"], 10)
+            self.assertEqual(functions["main"]["totalInstructions"],
+                             len(self.addresses(self.dump(name)[0])))
+            self.assertEqual(functions["main"]["totalNs"] > 0, bool(option))
+
     def test_cores_agree_and_a_closed_pipe_ends_the_work(self):
         self.translate(program("stacks.cc", *OPTIMIZED), "tails", 20000, options=["--full"])
         self.assertGreater(self.info()["processes"][0]["segments"][0]["threads"][0]["traceBytes"],
@@ -279,7 +292,8 @@ class Names(Reader):
         checked("objcopy", "--strip-all", f"--add-gnu-debuglink={store}/linked.dbg",
                 program("flow.c"), app)
         self.record(app, "calls")
-        names, has_lines, _ = self.names()
+        names, has_lines, warning = self.names()
+        self.assertIn("build it with -g, or name the folder", warning)
         self.assertEqual(({name for name in names if "@plt" not in name}, has_lines),
                          (set(), False))
         stripped = self.functions("bundle")
@@ -304,7 +318,7 @@ class Names(Reader):
         shutil.copy(program("threads.c"), place)
         names, has_lines, warning = self.names(f"--symbols={store}")
         self.assertEqual(("main" in names, has_lines), (False, False))
-        self.assertRegex(warning, rf"^ptscope: ignoring .*/app: its build id is .* {build_id}\n$")
+        self.assertRegex(warning, rf"^ptscope: ignoring .*/app: its build id is .* {build_id}\n")
 
     def test_generated_and_patched_code(self):
         self.record(program("changes.c"))
@@ -320,6 +334,30 @@ class Names(Reader):
                 f"\ufeff{first['address']} 8 replaced\r\nnonsense\r\n"
                 f"{first['address'][2:]} 8 JS:*in {folder}\r\n")
             self.assertGreater(self.functions(*options, "bundle")[f"JS:*in {folder}"]["calls"], 0)
+
+
+class Scale(Reader):
+    def test_thousands_of_versions_of_one_page(self):
+        """Each version is a different number of nops before a system call."""
+        count, start, modules, mappings = 5000, 0x10000, [], []
+        trace = b"\x02\x82" * 8 + b"\x19\1\0\0\0\0\0\0\x99\x01\x02\x23"
+        for nops in range(7):
+            (self.folder / str(nops)).write_bytes(b"\x90" * nops + b"\x0f\x05")
+        for index in range(count):
+            modules.append({"id": index, "path": "[anonymous]", "file": str(index % 7)})
+            mappings.append({"start": start, "end": start + 4096, "module": index,
+                             "fromTsc": 10 * index + 5})
+            trace += (b"\x19" + (10 * index + 6).to_bytes(7, "little") + b"\x71" +
+                      start.to_bytes(6, "little") + b"\x01")
+        (self.folder / "pt").write_bytes(trace)
+        (self.folder / "ptscope.json").write_text(json.dumps({
+            "format": 1, "engine": "translate", "processes": [{
+                "pid": 1, "exit": {"reason": "alive"}, "segments": [{
+                    "modules": modules, "mappings": mappings,
+                    "threads": [{"id": 1, "tid": 1, "pt": {"file": "pt"}}]}]}]}))
+        self.assertSameAddresses(self.addresses(self.dump(".")[0]),
+                                 [start + at for index in range(count)
+                                  for at in range(index % 7 + 1)])
 
 
 class Fleet(Reader):

@@ -287,9 +287,10 @@ TEST(a_bad_packet_costs_only_the_rest_of_its_span)
 }
 
 #define ADD(out, bytes) buf_add(out, bytes, sizeof(bytes) - 1)
-/* The time is 0x10000, at crystal tick 0. */
-#define START                                                                                \
-	"\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x19\0\0\1\0\0\0\0" \
+/* After a count of cycles, the time is 0x10000, at crystal tick 0. */
+#define START                                                                      \
+	"\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\xff\x08" \
+	"\x19\0\0\1\0\0\0\0"                                                       \
 	"\x02\x73\0\0\0\0\0\x99\x01\x02\x23\x71\0\0\x40\0\0\0"
 
 /* Each run as "OFFSET@TIME", counted from the base and the start. */
@@ -322,6 +323,7 @@ TEST(the_habits_of_hardware)
 	 */
 	ADD(trace,
 	    START "\x0e\x2d\x04\0\0\x0b\x99\x21\x3d\x06\0\x59\x02\x3d\x07\0\x01\x31\x07\0\x01");
+	assert_int_equal(thread_first_tsc(&world.thread), 0x10000);
 	assert_runs(" 0@400 2@800 4@1200 6@1600 7@1600");
 }
 
