@@ -117,7 +117,9 @@ class Links(Case):
     def test_a_follower_saves_what_it_has_if_the_stub_is_lost(self):
         self.start(b"", "--buffer=4K")
         follower = self.follow(relay := self.relay())
-        self.work(100)
+        # Engines differ in how much they gather before they hand any over.
+        while sum(path.stat().st_size for path in self.folder.glob(".*/traces/1.pt")) <= 2048:
+            self.work(10)
         relay.close()
         self.assertEqual(follower.wait(PATIENCE), 1)
         self.assertIn("is saved in bundle", follower.stderr.read().decode())
