@@ -1,4 +1,4 @@
-AM_CPPFLAGS = -iquote $(top_srcdir) -include config.h
+AM_CPPFLAGS = -iquote $(top_srcdir) -include config.h $(TRACECMD_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wa,-I$(top_srcdir)
 
 bin_PROGRAMS = ptstub
@@ -6,7 +6,8 @@ noinst_LIBRARIES = libcommon.a libstub.a
 dist_man_MANS = doc/ptstub.1
 
 COMMON_LIBS = libcommon.a $(ZYDIS_LIBS) $(JSON_LIBS) $(ZLIB_LIBS) $(MBEDTLS_LIBS)
-CLIENT_LIBS = libclient.a $(IPT_LIBS) $(DW_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) $(ZSTD_LIBS) -lpthread
+CLIENT_LIBS = libclient.a $(IPT_LIBS) $(DW_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) $(ZSTD_LIBS) \
+	$(TRACECMD_LIBS) -lpthread
 
 ptstub_SOURCES = stub/main.c
 ptstub_LDADD = libstub.a $(COMMON_LIBS)

@@ -47,6 +47,14 @@ AS_IF([test "$enable_client" != no], [
   NEED_LIBRARY([DW], [dw], [dwelf_elf_gnu_build_id], [elfutils/libdwelf.h], [libdw-dev])
   NEED_LIBRARY([IBERTY], [iberty], [cplus_demangle], [libiberty/demangle.h], [libiberty-dev])
   NEED_LIBRARY([ZSTD], [zstd], [ZSTD_decompressStream], [zstd.h], [libzstd-dev])
+  dnl Its header includes those of two more libraries, each from a folder of its own.
+  TRACECMD_CFLAGS=$(${PKG_CONFIG:-pkg-config} --cflags libtracecmd 2>/dev/null | sed 's/-I/-isystem /g')
+  AC_SUBST([TRACECMD_CFLAGS])
+  plain_CPPFLAGS=$CPPFLAGS CPPFLAGS="$CPPFLAGS $TRACECMD_CFLAGS"
+  NEED_LIBRARY([TRACECMD], [tracecmd], [tracecmd_open_fd], [trace-cmd.h],
+    [libtracecmd-dev libtraceevent-dev libtracefs-dev pkgconf])
+  CPPFLAGS=$plain_CPPFLAGS
+  AS_IF([test -n "$TRACECMD_LIBS"], [TRACECMD_LIBS="$TRACECMD_LIBS -ltraceevent"])
 ])
 AS_IF([test -n "$missing"],
   [AC_MSG_ERROR([missing libraries:$missing. On Debian or Ubuntu, run: apt-get install$packages])])
