@@ -35,13 +35,18 @@ def perf_script(bundle, options):
 
 
 def seconds(*command, output=subprocess.DEVNULL):
-    start = time.monotonic()
+    """Elapsed, and on all cores together."""
+    start, before = time.monotonic(), sum(os.times()[2:4])
     subprocess.run(command, stdout=output, check=True)
-    return time.monotonic() - start
+    return time.monotonic() - start, sum(os.times()[2:4]) - before
+
+
+def describe(times):
+    return "{:.2f} s ({:.2f} s of CPU)".format(*times)
 
 
 def median_seconds(*command):
-    return statistics.median(seconds(*command) for _ in range(REPEATS))
+    return statistics.median_low(seconds(*command) for _ in range(REPEATS))
 
 
 def peak_mb(*command):
@@ -57,9 +62,9 @@ def judge(label, met, text):
 
 
 def compare(label, instructions, ours, theirs, goal):
-    return judge(label, theirs / ours >= goal,
-                 f"{instructions:,} instructions in {ours:.2f} s; perf {theirs:.2f} s; "
-                 f"{theirs / ours:.1f}x, target {goal}x")
+    return judge(label, theirs[0] / ours[0] >= goal,
+                 f"{instructions:,} instructions in {describe(ours)}; perf {describe(theirs)}; "
+                 f"{theirs[0] / ours[0]:.1f}x, target {goal}x")
 
 
 def measure(folder):
@@ -73,7 +78,7 @@ def measure(folder):
         assert not errors.tell(), "perf found errors in the trace"
     results = [compare(f"report, {len(os.sched_getaffinity(0))} cores", instructions,
                        median_seconds(PTSCOPE, "report", large), theirs, 1.5)]
-    print(f"{'report, 1 core':30}{median_seconds(PTSCOPE, 'report', '--jobs=1', large):.2f} s")
+    print(f"{'report, 1 core':30}{describe(median_seconds(PTSCOPE, 'report', '--jobs=1', large))}")
     results.append(compare("dump", count_instructions(small),
                            median_seconds(PTSCOPE, "dump", small),
                            seconds(*perf_script(small, "--itrace=i1i")), 10))
@@ -82,7 +87,7 @@ def measure(folder):
         few, many = (peak_mb(PTSCOPE, *command, bundle) for bundle in (tenth, large))
         results.append(judge(f"memory of {command[0]}", many < 1.25 * few,
                              f"{few:.1f} MB, and {many:.1f} MB for 10x the trace, target 1.25x"))
-    first = median_seconds("sh", "-c", '"$0" dump "$1" | head', PTSCOPE, large)
+    first, _ = median_seconds("sh", "-c", '"$0" dump "$1" | head', PTSCOPE, large)
     results.append(judge("dump | head", first < 0.2, f"{first:.3f} s, target 0.2 s"))
     return all(results)
 
