@@ -199,12 +199,12 @@ libclient_a_SOURCES = \
 	client/history/history.c client/history/history.h \
 	client/history/lane.c client/history/lane.h \
 	client/history/wording.c client/history/wording.h \
+	client/progress.c client/progress.h \
 	client/pull/bridge.c client/pull/bridge.h \
 	client/pull/download.c client/pull/download.h \
 	client/pull/fetch.c client/pull/fetch.h \
 	client/pull/local_stub.c client/pull/local_stub.h \
 	client/pull/modules.c client/pull/modules.h \
-	client/pull/progress.c client/pull/progress.h \
 	client/pull/remote.c client/pull/remote.h \
 	client/report/collect.c client/report/collect.h \
 	client/report/profile.c client/report/profile.h \

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/decode/step.h"
-#include "client/pull/progress.h"
+#include "client/progress.h"
 
 #define MOST_JOBS 256
 

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "client/pull/progress.h"
+#include "client/progress.h"
 #include "packets/dial.h"
 #include "support/error.h"
 #include "trace/clock.h"

@@ -1,4 +1,4 @@
-/* One line on a terminal's stderr that says how far a transfer is. Quick ones show nothing. */
+/* One line on a terminal's stderr that says how far long work is. Quick ones show nothing. */
 #pragma once
 
 #include "support/base.h"

@@ -1,4 +1,4 @@
-#include "client/pull/progress.h"
+#include "client/progress.h"
 
 #include <stdio.h>
 #include <stdlib.h>
