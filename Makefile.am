@@ -159,7 +159,6 @@ libclient_a_SOURCES = \
 	client/bundle/staging.c client/bundle/staging.h \
 	client/calls/ending.c client/calls/ending.h \
 	client/calls/frame.h \
-	client/calls/last_functions.c client/calls/last_functions.h \
 	client/calls/stack.c client/calls/stack.h \
 	client/calls/suspended.c client/calls/suspended.h \
 	client/commands/calls.c \
@@ -175,6 +174,7 @@ libclient_a_SOURCES = \
 	client/commands/reader.c client/commands/reader.h \
 	client/commands/report.c \
 	client/commands/run.c \
+	client/commands/story.c \
 	client/commands/tunnel.c \
 	client/decode/code.c client/decode/code.h \
 	client/decode/cpu_reader.c client/decode/cpu_reader.h \
@@ -213,9 +213,19 @@ libclient_a_SOURCES = \
 	client/report/report_text.c \
 	client/report/signature.c client/report/signature.h \
 	client/report/tree.c client/report/tree.h \
+	client/story/account.h \
 	client/story/announce.c client/story/announce.h \
+	client/story/diagnose.c \
+	client/story/fold.c client/story/fold.h \
+	client/story/levels.c \
+	client/story/moments.c \
 	client/story/results.c client/story/results.h \
+	client/story/spot.c client/story/spot.h \
 	client/story/story.c client/story/story.h \
+	client/story/story_json.c \
+	client/story/story_text.c \
+	client/story/tale.h \
+	client/story/unwind.c client/story/unwind.h \
 	client/symbols/debug_file.c client/symbols/debug_file.h \
 	client/symbols/demangle.c \
 	client/symbols/elf_file.c client/symbols/elf_file.h \
@@ -297,6 +307,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/e2e/test_ptscope.py \
 	tests/e2e/test_pull.py \
 	tests/e2e/test_reading.py \
+	tests/e2e/test_story.py \
 	tests/e2e/test_tls.py \
 	tests/e2e/test_trace_packets.py \
 	tests/e2e/test_translate.py \
@@ -321,6 +332,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/programs/changes.c \
 	tests/programs/debuggee.c \
 	tests/programs/expansions.c \
+	tests/programs/failures.c \
 	tests/programs/feeder.c \
 	tests/programs/flow.c \
 	tests/programs/goroutines.go \
@@ -338,5 +350,6 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/programs/steplog.c \
 	tests/programs/threads.c \
 	tests/programs/throw.cc \
+	tests/programs/uncaught.cc \
 	tests/run.py \
 	tests/unit/unit.h

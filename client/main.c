@@ -5,6 +5,7 @@
 #include "support/log.h"
 
 static const struct subcommand reading_commands[] = {
+	{ "story", command_story, "tell how the program in a bundle crashed or hung" },
 	{ "info", command_info, "describe a bundle" },
 	{ "dump", command_dump, "print its instructions, branches or calls in order" },
 	{ "calls", command_calls, "print its call trees" },

@@ -1,5 +1,6 @@
 #include "client/bundle/relevance.h"
 
+#include <errno.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -7,6 +8,9 @@
 #include "support/idmap.h"
 #include "support/text.h"
 
+/* What the kernel leaves in rax, negated, when it breaks off a call that it will restart. */
+#define FIRST_RESTART_CODE 512
+#define LAST_RESTART_CODE 516
 #define CONTENDED_MUTEX 2
 
 /* Why a process might matter, the weakest reason first. */
@@ -68,6 +72,15 @@ static bool is_locking(const struct stream *thread)
 	         (uint32_t)thread->registers[SAVED_RDX] == CONTENDED_MUTEX));
 }
 
+/* Otherwise its system call had just finished. */
+static bool was_broken_off(const struct stream *thread)
+{
+	uint64_t code = -thread->registers[SAVED_RAX];
+
+	return code == EINTR || code == ENOSYS ||
+	       (code >= FIRST_RESTART_CODE && code <= LAST_RESTART_CODE);
+}
+
 enum activity thread_activity(const struct process *process, const struct stream *thread)
 {
 	int64_t call = thread_syscall(thread);
@@ -75,7 +88,7 @@ enum activity thread_activity(const struct process *process, const struct stream
 	if (!thread->has_pc || call == SYS_exit || call == SYS_exit_group ||
 	    (thread->ended && !thread->stack_file))
 		return ACTIVITY_ENDED;
-	if (call < 0)
+	if (call < 0 || !was_broken_off(thread))
 		return ACTIVITY_RUNNING;
 	if (call == SYS_wait4 || call == SYS_waitid || thread_joined(process, thread))
 		return ACTIVITY_JOINING;

@@ -15,6 +15,7 @@ struct subcommand {
 	const char *summary;
 };
 
+int command_story(int count, char **arguments);
 int command_info(int count, char **arguments);
 int command_dump(int count, char **arguments);
 int command_calls(int count, char **arguments);

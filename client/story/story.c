@@ -1,32 +1,166 @@
 #include "client/story/story.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 
-#include "client/calls/last_functions.h"
+#include "client/bundle/relevance.h"
+#include "client/story/account.h"
 #include "packets/json.h"
 #include "support/text.h"
 
-int story_tell(struct reading *reading, struct json_object **story, struct error *error)
+/* How much trace is read of the thread that matters most, and of all the others together. */
+#define MAIN_TAIL MIB
+#define LONGEST_TAIL (16 * MIB)
+#define SHARED_TAIL (256 * KIB)
+#define SMALLEST_TAIL (16 * KIB)
+#define MOST_THREADS 256
+#define MOST_OTHER_PROCESSES 4
+
+static bool has_crashed(const struct process *process)
 {
-	const struct process *process = bundle_main_process(&reading->bundle);
-	const struct segment *segment;
-	struct buf text = { 0 };
-	int status;
+	return process->reason == EXIT_SIGNAL && signal_is_crash(process->code);
+}
+
+static void add_tale(struct account *account, const struct stream *thread, size_t tail)
+{
+	struct tale tale = { .spots = &account->spots, .thread = thread };
+
+	tale_read_stack(&tale, tail,
+	                tail == MAIN_TAIL && has_crashed(account->process) ? LONGEST_TAIL : tail);
+	tale_read_moments(&tale, tail);
+	tale_diagnose(&tale);
+	VEC_PUSH(&account->tales, tale);
+}
+
+/* A private futex can be woken only by another thread of the process. */
+static bool waits_for_sibling(const struct process *process, const struct stream *thread)
+{
+	return thread_activity(process, thread) != ACTIVITY_RUNNING &&
+	       thread_waits_on_futex(thread) && !thread->registers[SAVED_R10] &&
+	       ((thread->registers[SAVED_RSI] & FUTEX_PRIVATE_FLAG) ||
+	        thread_joined(process, thread));
+}
+
+static void add_other_threads(struct account *account)
+{
+	const struct process *process = account->process;
+	const struct stream *first = account->tales.items[0].thread;
+	size_t tail = max_u64(SHARED_TAIL / max_u64(account->live_threads, 1), SMALLEST_TAIL);
+	bool deadlocked = account->tales.items[0].cause == CAUSE_BLOCKED;
+
+	for (enum activity wanted = ACTIVITY_RUNNING; wanted > ACTIVITY_ENDED; wanted--)
+		VEC_FOREACH(thread, &account->segment->threads) {
+			if (thread_activity(process, thread) != wanted)
+				continue;
+			deadlocked &= waits_for_sibling(process, thread);
+			if (thread != first && account->tales.count < MOST_THREADS)
+				add_tale(account, thread, tail);
+		}
+	if (deadlocked)
+		account->tales.items[0].cause = CAUSE_DEADLOCK;
+}
+
+static void account_open(struct account *account, struct reading *reading,
+                         const struct process *process)
+{
+	*account = (struct account){ .process = process,
+		                     .segment = VEC_LAST(&process->segments),
+		                     .spots.code = &account->code };
+	code_init(&account->code, &reading->symbols, process, account->segment);
+	VEC_FOREACH(thread, &account->segment->threads)
+		account->live_threads += thread_activity(process, thread) != ACTIVITY_ENDED;
+}
+
+static void account_close(struct account *account)
+{
+	VEC_FOREACH(tale, &account->tales)
+		tale_free(tale);
+	VEC_FREE(&account->tales);
+	spots_free(&account->spots);
+	code_free(&account->code);
+}
+
+/* From 3, the most telling, down to 0 for one that is not worth a line. */
+static int interest_of(const struct process *process)
+{
+	const struct stream *thread = process_main_thread(process);
+
+	if (has_crashed(process))
+		return 3;
+	if (process->reason == EXIT_TIMEOUT && thread &&
+	    thread_activity(process, thread) > ACTIVITY_JOINING)
+		return 2;
+	return process->reason != EXIT_EXITED || process->code;
+}
+
+static void add_other_processes(struct story *story, struct reading *reading)
+{
+	for (int wanted = 3; wanted > 0; wanted--)
+		VEC_FOREACH(process, &reading->bundle.processes) {
+			struct account *account;
+
+			if (process == story->main.process || !process->segments.count ||
+			    interest_of(process) != wanted)
+				continue;
+			if (story->others.count == MOST_OTHER_PROCESSES) {
+				story->untold++;
+				continue;
+			}
+			account = xcalloc(1, sizeof(*account));
+			account_open(account, reading, process);
+			if (wanted > 1 && process_main_thread(process))
+				add_tale(account, process_main_thread(process), SHARED_TAIL);
+			VEC_PUSH(&story->others, account);
+		}
+}
+
+/* The process and the thread that the user named, or else those that matter most. */
+static const struct process *choose(const struct reading *reading, const struct stream **chosen)
+{
+	const struct read_options *options = reading->options;
+	const struct process *found = NULL;
+
+	*chosen = NULL;
+	if (!options->pid && !options->tid)
+		found = bundle_main_process(&reading->bundle);
+	VEC_FOREACH(process, &reading->bundle.processes) {
+		if (!process->segments.count || !(options->pid || options->tid))
+			continue;
+		VEC_FOREACH(thread, &VEC_LAST(&process->segments)->threads)
+			if (reading_selects(reading, process, thread)) {
+				found = process;
+				*chosen = options->tid ? thread : NULL;
+			}
+	}
+	if (found && !*chosen)
+		*chosen = process_main_thread(found);
+	return found;
+}
+
+int story_tell(struct reading *reading, struct json_object **json, struct error *error)
+{
+	struct story story = { .bundle = &reading->bundle };
+	const struct stream *thread;
+	const struct process *process = choose(reading, &thread);
 
 	if (!process)
-		return fail(error, ENOENT, "the bundle has no process");
-	segment = VEC_LAST(&process->segments);
-	buf_add_printable(&text,
-	                  segment->command.count ? segment->command.items[0] : "the program");
-	buf_printf(&text, " (pid %d) ", process->pid);
-	process_describe_end(process, &text);
-	*story = json_object_new_object();
-	json_set_text(*story, "summary", buf_string(&text));
-	buf_add_byte(&text, '\n');
-	status = last_functions_describe(&reading->bundle, process, &text, error);
-	json_set_text(*story, "text", buf_string(&text));
-	buf_free(&text);
-	return status;
+		return fail(error, ENOENT, "%s has no trace of how that ended; see 'ptscope info'",
+		            reading->bundle.folder);
+	account_open(&story.main, reading, process);
+	if (thread)
+		add_tale(&story.main, thread, MAIN_TAIL);
+	story.main.hangs = process_was_interrupted(process) && !process->released;
+	if (thread && story.main.hangs && !reading->options->tid)
+		add_other_threads(&story.main);
+	add_other_processes(&story, reading);
+	*json = story_to_json(&story);
+	VEC_FOREACH(other, &story.others) {
+		account_close(*other);
+		free(*other);
+	}
+	VEC_FREE(&story.others);
+	account_close(&story.main);
+	return 0;
 }
 
 const char *story_member(struct json_object *story, const char *key)
@@ -47,7 +181,17 @@ void story_add_path(const char *folder, const char *suffix, struct buf *out)
 
 void story_add_commands(const char *folder, struct buf *out)
 {
-	buf_add_string(out, "ptscope: saved the trace; read it with: ptscope dump ");
+	struct buf load = { 0 };
+
+	buf_add_string(out,
+	               "The trace is saved. To see more:\n  ptscope dump --show=calls --last=100 ");
 	story_add_path(folder, "", out);
+	buf_add_string(out, "\n  ptscope export --format=html -o trace.html ");
+	story_add_path(folder, "", out);
+	buf_add_string(out, "\n  lldb -o ");
+	buf_add_string(&load, "trace load ");
+	story_add_path(folder, "/" BUNDLE_LLDB_DESCRIPTION, &load);
+	buf_add_shell_word(out, buf_string(&load));
 	buf_add_byte(out, '\n');
+	buf_free(&load);
 }

@@ -60,14 +60,14 @@ class Run(Case):
                           "-fno-stack-protector")
         result = self.wrap("-o", "deep/er/%n", "--", example)
         self.assertEqual(result.returncode, 139)
-        self.assertInOrder(result.stderr, "died of SIGSEGV at address 0x0", r"call  clear_label",
-                           r"^Then measure_label\+0x\w+ \(inventory\) returned to 0x0",
-                           "ptscope dump deep/er/inventory$")
+        self.assertInOrder(result.stderr, "died of SIGSEGV at address 0x0",
+                           "in measure_label at inventory.c:22: it returned to 0x0",
+                           "calls clear_label", "ptscope dump .* deep/er/inventory$")
 
     def test_a_crash_in_a_second_thread(self):
         result = self.record(program("debuggee.c"), "crash", status=139)
         self.assertInOrder(result.stderr, f"at address 0x10 in thread {self.dump()[1]['tid']}$",
-                           r"^It ended at crasher\+")
+                           "in crasher at debuggee.c")
 
     def test_a_timeout(self):
         result = self.record(program("flow.c"), "endless", options=["--timeout=0.5"], status=124)

@@ -1,0 +1,132 @@
+/* The facts about one thread, from which both the words and the JSON are made. */
+#pragma once
+
+#include "client/story/fold.h"
+#include "client/story/spot.h"
+
+enum evidence {
+	FROM_TRACE,
+	FROM_BEFORE_GAP,
+	FROM_STACK
+};
+
+/* One function on the call stack. An inlined one is a level too. */
+struct level {
+	const struct spot *spot;
+	enum evidence evidence;
+	bool jumped;      /* it went on by a tail call, and is gone from the real stack */
+	bool interrupted; /* by a signal, whose handler is the level before */
+	bool lasting;     /* it has been on the stack for most of the trace that was read */
+	struct repeat repeat;
+};
+
+enum moment_kind {
+	MOMENT_CALL,
+	MOMENT_TAIL_CALL,
+	MOMENT_RETURN,
+	MOMENT_BRANCH,
+	MOMENT_ENTRY,   /* the runtime called the program */
+	MOMENT_LANDING, /* an exception or longjmp() arrived */
+	MOMENT_SIGNAL,
+	MOMENT_LOOP, /* one whose turns are not recorded */
+	MOMENT_GAP,
+};
+
+/* Something that the program's own code did. */
+struct moment {
+	const struct spot *spot;   /* NULL for a signal or a gap */
+	const struct spot *target; /* NULL where it says nothing, or there is no code */
+	uint64_t value;            /* the signal, or the address at which there is no code */
+	enum moment_kind kind;
+	bool astray; /* it went where there is no code */
+	struct repeat repeat;
+};
+
+static inline bool moment_goes_back(const struct moment *moment)
+{
+	return moment->kind == MOMENT_BRANCH && moment->target &&
+	       moment->target->address <= moment->spot->address;
+}
+
+enum cause {
+	CAUSE_WIPED_STACK,
+	CAUSE_BAD_CALL,
+	CAUSE_STACK_OVERFLOW,
+	CAUSE_BAD_ACCESS,
+	CAUSE_ARITHMETIC,
+	CAUSE_BAD_INSTRUCTION,
+	CAUSE_ASSERTION,
+	CAUSE_EXCEPTION,
+	CAUSE_PANIC,
+	CAUSE_SANITIZER,
+	CAUSE_BUFFER_OVERFLOW,
+	CAUSE_HEAP,
+	CAUSE_ABORT,
+	CAUSE_SIGNAL,
+	CAUSE_EXIT,
+	CAUSE_RUNNING,
+	CAUSE_LOOP,
+	CAUSE_BLOCKED,
+	CAUSE_DEADLOCK,
+	CAUSE_UNKNOWN,
+};
+
+struct wait {
+	const struct spot *call; /* the runtime's function that it is in, or NULL */
+	int64_t syscall;         /* or -1 */
+	uint64_t address;        /* of the futex, or 0 */
+	char *variable;          /* there; owned, or NULL */
+	pid_t other;             /* the thread or process whose end it waits for, or 0 */
+	int descriptor;          /* or -1 */
+};
+
+/* Set the first two, and leave the rest zero. */
+struct tale {
+	struct spots *spots;
+	const struct stream *thread;
+
+	VEC(struct level) levels; /* the innermost first */
+	size_t depth;             /* how many they were before folding */
+	bool complete;            /* they reach the thread's start */
+	/* The branch that went to @bad_target where there is no code, or that could not. */
+	const struct block *bad_branch;
+	bool has_bad_target;
+	uint64_t bad_target;
+	size_t saved_stack;     /* in bytes */
+	int handled_signal;     /* the last whose handler was entered, or 0 */
+	bool in_uncounted_loop; /* at the end */
+
+	VEC(struct moment) moments; /* the last, oldest first */
+	bool opens_in_loop;         /* the first of them repeat more often than was read */
+	const struct spot *loop;    /* the branch that closes the lasting function's loop */
+	const struct spot *thrower; /* of the last exception or panic */
+	bool repeats_last_call;
+
+	enum cause cause;
+	const struct spot *fault; /* or NULL */
+	struct buf detail;        /* a phrase, or empty */
+	struct wait wait;
+	char *problem; /* why the trace could not be read, or NULL */
+};
+
+/* Fill a tale, in this order. The first two read the last @tail bytes of trace, or
+ * up to @longest_tail if the stack cannot be completed otherwise.
+ */
+void tale_read_stack(struct tale *tale, size_t tail, size_t longest_tail);
+void tale_read_moments(struct tale *tale, size_t tail);
+void tale_diagnose(struct tale *tale);
+
+void tale_free(struct tale *tale);
+
+/* The innermost level that is the program's own and lasting, or NULL. */
+const struct level *tale_lasting_level(const struct tale *tale);
+
+/* For JSON, such as "wiped-stack". */
+const char *cause_name(enum cause cause);
+
+/* Append what happened, as a sentence without its full stop. */
+void tale_describe(const struct tale *tale, struct buf *out);
+
+#define THROWING_FUNCTIONS "__cxa_throw* __cxa_rethrow* std::rethrow_exception* std::__throw_*"
+#define PANICKING_FUNCTIONS \
+	"core::panicking::* std::panicking::begin_panic* core::*::*_failed runtime.gopanic"
