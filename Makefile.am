@@ -252,6 +252,7 @@ dist_doc_DATA = README.md \
 	doc/reading.md \
 	doc/recording.md \
 	doc/remote.md \
+	doc/story.md \
 	doc/translator.md
 
 # "make check" runs the unit tests. "./dev check" adds those that need debuggers and an emulator.
