@@ -65,6 +65,7 @@ libstub_a_SOURCES = \
 	linux/process/libraries.c linux/process/libraries.h \
 	linux/process/lifecycle.c linux/process/lifecycle.h \
 	linux/process/memory.c linux/process/memory.h \
+	linux/process/obstacles.c linux/process/obstacles.h \
 	linux/process/process.c linux/process/process.h \
 	linux/process/procfs.c linux/process/procfs.h \
 	linux/process/registers.c linux/process/registers.h \
@@ -106,6 +107,7 @@ libstub_a_SOURCES = \
 	stub/check.c stub/check.h \
 	stub/collector.c stub/collector.h \
 	stub/control.c stub/control.h \
+	stub/crash_watch.c stub/crash_watch.h \
 	stub/dialect.c stub/dialect.h \
 	stub/events.c \
 	stub/handlers/breakpoints.c \
@@ -133,10 +135,12 @@ libstub_a_SOURCES = \
 	stub/register_types.h \
 	stub/relay.c stub/relay.h \
 	stub/resume.c stub/resume.h \
+	stub/retention.c stub/retention.h \
 	stub/server.c stub/server.h \
 	stub/session.c stub/session.h \
 	stub/snapshot.c stub/snapshot.h \
-	stub/stop_reply.c stub/stop_reply.h
+	stub/stop_reply.c stub/stop_reply.h \
+	stub/unattended.c stub/unattended.h
 
 if CLIENT
 bin_PROGRAMS += ptscope

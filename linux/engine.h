@@ -33,6 +33,10 @@ struct tracer_ops {
 	 * The tracer stays running or paused as it was.
 	 */
 	void (*collect)(struct tracer *tracer);
+	/* Optional, for a still process. Makes the next collect reach exactly this far, even if the
+	 * threads run meanwhile, and is much quicker than it.
+	 */
+	void (*set_aside)(struct tracer *tracer);
 	/* The store began or ceased to stream, or has more room. To begin, the process is still. */
 	void (*reconsider)(struct tracer *tracer);
 	/* Collect, and free the tracer. The process is still, or the thread is exiting. */
@@ -46,6 +50,7 @@ struct tracer {
 struct engine {
 	const char *name;
 	bool sees_whole_cpus; /* a CPU's trace holds other processes too */
+	bool sees_calls;      /* it stops at every clone, exec and ptrace call */
 	/* 0 if it works here; -ENODEV if the machine lacks it; another errno if it is refused. */
 	int (*check)(struct error *error);
 	/* Returns NULL on failure; the code is ESRCH or ENODEV if the thread or CPU has gone. */

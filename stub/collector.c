@@ -5,6 +5,7 @@
 #include "linux/perf/cgroup.h"
 #include "linux/process/registers.h"
 #include "stub/recording.h"
+#include "stub/retention.h"
 #include "support/log.h"
 
 #define LIMIT_ADVICE \
@@ -17,6 +18,7 @@ void collector_init(struct collector *collector, const struct engine *engine, st
 		                         .first_anchor = clock_anchor_now() };
 	TAILQ_INIT(&collector->subjects);
 	TAILQ_INIT(&collector->history);
+	TAILQ_INIT(&collector->treasures);
 }
 
 void collector_free(struct collector *collector)
@@ -243,9 +245,11 @@ void collector_abandon(struct collector *collector)
 
 void collector_set_paused(struct collector *collector, struct process *process, bool paused)
 {
-	const struct subject *subject = collector_subject(collector, process);
+	struct subject *subject = collector_subject(collector, process);
 	struct segment *segment = subject ? subject->current : NULL;
 
+	if (subject && !paused)
+		subject->held = false;
 	if (!segment || segment->paused == paused)
 		return;
 	segment->paused = paused;
@@ -294,7 +298,7 @@ void collector_signalled(struct collector *collector, const struct thread *threa
 {
 	struct subject *subject = collector_subject(collector, thread->process);
 
-	if (!subject)
+	if (!subject || subject->held)
 		return;
 	subject->signalled_tid = thread->tid;
 	subject->last_signal = thread->siginfo;
@@ -344,10 +348,11 @@ void collector_execed(struct collector *collector, struct thread *thread)
 	history_trim(collector);
 }
 
-static void capture_code(struct segment *segment, const struct thread *thread)
+void segment_capture_code(struct segment *segment, const struct thread *thread)
 {
 	code_map_refresh(&segment->code, thread->tid);
 	code_map_capture(&segment->code, thread->process->memory);
+	code_map_add_names(&segment->code, thread->tid);
 }
 
 void collector_thread_exited(struct collector *collector, struct thread *thread)
@@ -358,12 +363,14 @@ void collector_thread_exited(struct collector *collector, struct thread *thread)
 	bool dying = thread->process->dying;
 
 	if (recording) {
-		recording_capture(recording, dying);
+		if (!thread->process->trace_unwanted)
+			recording_capture(recording, dying);
 		recording_end(collector, recording);
 	}
 	/* The last chance to copy code that has no file. */
-	if (segment && thread->process->thread_count == 1 && thread->state == THREAD_STOPPED)
-		capture_code(segment, thread);
+	if (segment && thread->process->thread_count == 1 && thread->state == THREAD_STOPPED &&
+ !thread->process->trace_unwanted)
+		segment_capture_code(segment, thread);
 	if (recording && !dying)
 		history_trim(collector);
 }
@@ -380,12 +387,27 @@ void collector_process_ended(struct collector *collector, struct process *proces
 		TAILQ_FOREACH(recording, &subject->current->recordings, link)
 			if (!recording->ended)
 				recording_capture(recording, true);
-		capture_code(subject->current, TAILQ_FIRST(&process->threads));
+		segment_capture_code(subject->current, TAILQ_FIRST(&process->threads));
 	}
 	if (subject->current)
 		segment_end(collector, subject->current, false);
 	subject->process = NULL;
 	subject->exited = wait_status;
 	subject->wait_status = wait_status ? *wait_status : 0;
-	subject_tidy(collector, subject);
+	retention_judge(collector, subject);
+	/* What ended with the last process is kept whatever its size. */
+	if (collector->by_process.count)
+		history_trim(collector);
+}
+
+void collector_child_exited(struct collector *collector, pid_t pid, int wait_status)
+{
+	struct subject *subject;
+
+	TAILQ_FOREACH(subject, &collector->subjects, link) {
+		if (subject->pid != pid || subject->process || subject->exited)
+			continue;
+		subject->exited = true;
+		subject->wait_status = wait_status;
+	}
 }

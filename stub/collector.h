@@ -26,6 +26,7 @@ struct trace_options {
 	bool timing;
 	bool per_cpu;
 	bool unfiltered;
+	bool keeps_all; /* also forked processes that succeed */
 };
 
 /* One thread or one CPU. When tracing by CPU, a thread's recording has no trace of its own. */
@@ -49,6 +50,7 @@ struct recording {
 	struct buf stack; /* from the stack pointer up */
 
 	bool ended;
+	bool treasured; /* its process crashed */
 	bool spent;           /* a follower has all of it, and only the description is left */
 	uint64_t fingerprint; /* of the trace that GDB last read */
 	TAILQ_ENTRY(recording) link;
@@ -89,12 +91,19 @@ struct subject {
 	size_t process_rings; /* how many count toward the limit */
 	bool abandoned;
 
+	bool expendable; /* kept only if it fails */
+	bool forgotten;  /* it did not, and is here only for a snapshot that lists it */
+	bool held;       /* at @last_signal, which is fatal */
+	char *released;  /* why it was let go, or NULL */
+	uint64_t end_tsc;
 	bool exited;
 	int wait_status;
 	pid_t signalled_tid; /* of the last signal */
 	siginfo_t last_signal;
 	TAILQ_ENTRY(subject) link;
 };
+
+TAILQ_HEAD(recordings, recording);
 
 struct collector {
 	const struct engine *engine; /* NULL until one is needed */
@@ -106,7 +115,9 @@ struct collector {
 	struct idmap by_id;
 	uint64_t last_id;
 
-	TAILQ_HEAD(, recording) history; /* ended and not spent, oldest first */
+	struct recordings history;   /* ended and not spent, oldest first */
+	struct recordings treasures; /* the same, of crashes, and evicted last */
+	unsigned snapshot_count;
 	size_t history_size;
 	uint64_t dropped_count;
 
@@ -152,3 +163,9 @@ void collector_thread_exited(struct collector *collector, struct thread *thread)
 /* @wait_status is NULL if the still @process is being let go instead. */
 void collector_process_ended(struct collector *collector, struct process *process,
                              const int *wait_status);
+
+/* A process that was let go has exited. */
+void collector_child_exited(struct collector *collector, pid_t pid, int wait_status);
+
+/* Bring the segment's copies of code up to date, through any of its threads. */
+void segment_capture_code(struct segment *segment, const struct thread *thread);

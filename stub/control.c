@@ -3,6 +3,7 @@
 #include "linux/process/memory.h"
 #include "linux/process/registers.h"
 #include "linux/process/run.h"
+#include "stub/unattended.h"
 #include "trace/insn.h"
 
 void control_init(struct control *control, struct collector *collector)
@@ -92,6 +93,10 @@ static void start(struct control *control, struct task *task, struct resume resu
 	const struct inferior *inferior = inferior_of(task->thread->process);
 
 	resume.report_syscalls |= inferior->catches_syscalls && !resume.step;
+	inferior->process->wary = !inferior->debugged;
+	/* A wrapper must not change what its command can do, even at two stops for each call. */
+	resume.report_syscalls |= control->forwarder && !resume.step &&
+	                          !collector_engine(control->collector)->sees_calls;
 	resume.obey_job_control = !inferior->debugged;
 	collector_set_paused(control->collector, inferior->process, false);
 	thread_resume(task->thread, &resume);
@@ -100,7 +105,7 @@ static void start(struct control *control, struct task *task, struct resume resu
 void task_update(struct control *control, struct task *task)
 {
 	if (!task->wants_run || task->has_pending || task->thread->state != THREAD_STOPPED ||
-	    control->pauses)
+	    control->pauses || task->awaits_release)
 		return;
 	if (inferior_of(task->thread->process)->debugged &&
 	    (control->halting || is_stepping_over(control)))
@@ -356,7 +361,7 @@ static void check_none_resumed(struct control *control)
 	bool any_visible = false;
 
 	TAILQ_FOREACH(process, &control->target.processes, link) {
-		if (process->dying)
+		if (process->dying && inferior_of(process)->debugged)
 			return;
 		any_visible |= process_is_visible(process);
 	}
@@ -369,6 +374,8 @@ static void check_none_resumed(struct control *control)
 
 void control_settle(struct control *control)
 {
+	if (control->fates_pending)
+		unattended_settle(control);
 	while (control->step_over_queue.count && !control->stepping_over && !control->pauses &&
 	       all_are_still(control, true))
 		begin_step_over(control);

@@ -43,12 +43,22 @@ struct task {
 	struct stop stop;
 	bool unacknowledged; /* non-stop: the debugger may not have seen that report yet */
 	char *trace_failure;
+	pid_t awaits_release; /* the thread that it is about to trace, and that we still have */
 };
 
 struct conditions {
 	struct buf *items;
 	size_t count;
 	size_t capacity;
+};
+
+/* What is to become of a recorded process that no debugger has. */
+enum fate {
+	FATE_NONE,
+	FATE_LEAVING,  /* it is let go once it is still */
+	FATE_CRASHING, /* a thread has a fatal signal, and the rest are stopping */
+	FATE_HELD,
+	FATE_DYING,
 };
 
 /* Our side of a process. */
@@ -63,6 +73,14 @@ struct inferior {
 	struct numbers caught_syscalls; /* empty for all */
 	struct tls_symbols tls;
 	struct idmap allocations; /* made for LLDB: address to size */
+
+	bool followed; /* forked from a recorded process, and recorded too */
+	enum fate fate;
+	pid_t culprit;       /* the thread with the fatal signal */
+	pid_t on_crash_pid;  /* while that command runs */
+	uint64_t held_until; /* monotonic nanoseconds */
+	int sent_signal;     /* the last that came from a kill call, and when */
+	uint64_t sent_time;
 };
 
 /* What the connected debugger has asked for. All zero without one. */
@@ -91,6 +109,15 @@ struct control {
 	bool maybe_none_resumed;
 	bool needs_update; /* something that held the threads has ended */
 	unsigned pauses;
+
+	bool fates_pending;              /* a process has to become still for its fate */
+	struct crash_watch *crash_watch; /* borrowed, or NULL */
+	pid_t forwarder;                 /* the ptscope that passes signals on, or 0 */
+	struct {
+		pid_t pid; /* of the program that was launched or attached to for recording, or 0 */
+		bool exited;
+		int wait_status;
+	} command;
 
 	VEC(pid_t) step_over_queue;
 	struct task *stepping_over;

@@ -5,8 +5,11 @@
 #include "linux/process/registers.h"
 #include "linux/process/run.h"
 #include "stub/bytecode.h"
+#include "stub/crash_watch.h"
 #include "stub/inferiors.h"
 #include "stub/register_set.h"
+#include "stub/unattended.h"
+#include "linux/process/obstacles.h"
 #include "support/log.h"
 
 static bool read_program_memory(void *thread, uint64_t address, void *out, size_t size)
@@ -61,12 +64,14 @@ static bool catches(const struct inferior *inferior, int syscall)
 	return inferior->catches_syscalls && !inferior->caught_syscalls.count;
 }
 
-static bool wants_syscall(void *context, const struct thread *thread, int syscall)
+static bool wants_syscall(void *context, struct thread *thread, int syscall)
 {
 	const struct control *control = context;
 
-	return control->stepping_over == task_of(thread) ||
-	       catches(inferior_of(thread->process), syscall);
+	if (!inferior_of(thread->process)->debugged)
+		return thread->in_syscall && obstacle_of_call(thread).pid;
+	return thread->resume.report_syscalls && (control->stepping_over == task_of(thread) ||
+	       catches(inferior_of(thread->process), syscall));
 }
 
 static bool on_signal(struct control *control, struct task *task, int signal)
@@ -105,6 +110,8 @@ static bool on_fork(struct control *control, const struct inferior *parent, stru
 {
 	struct inferior *child = inferior_add(process);
 
+	if (!parent->debugged && unattended_follow(control, parent, child))
+		return false;
 	if (!parent->debugged || !wanted) {
 		inferior_detach(control, child);
 		return false;
@@ -147,7 +154,7 @@ static bool handle(struct control *control, struct task *task, const struct even
 	case EVENT_SIGNAL:
 		return on_signal(control, task, event->signal);
 	case EVENT_STEPPED:
-		return !stepped_over || task->resume.step;
+		return inferior->debugged && (!stepped_over || task->resume.step);
 	case EVENT_BREAKPOINT:
 		if (condition_holds(thread) || covers_own_trap(thread))
 			return true;
@@ -184,6 +191,8 @@ static void on_event(void *context, struct thread *thread, const struct event *e
 	struct task *task = task_of(thread);
 	struct stop stop = { .kind = STOP_EVENT, .event = *event };
 
+	if (!inferior_of(thread->process)->debugged && unattended_event(control, task, event))
+		return;
 	if (handle(control, task, event)) {
 		stop.child = event->child ? event->child->tid : 0;
 		stop.event.child = NULL;
@@ -226,13 +235,32 @@ static void announce_exit(int wait_status)
 		          format_signal(WTERMSIG(wait_status)).text);
 }
 
+static void note_exit(struct control *control, pid_t pid, int wait_status)
+{
+	if (pid != control->command.pid || control->command.exited)
+		return;
+	control->command.exited = true;
+	control->command.wait_status = wait_status;
+}
+
+static void on_child_exited(void *context, pid_t pid, int wait_status)
+{
+	struct control *control = context;
+
+	note_exit(control, pid, wait_status);
+	collector_child_exited(control->collector, pid, wait_status);
+	if (control->crash_watch)
+		crash_watch_child_exited(control->crash_watch, pid, wait_status);
+}
+
 static void on_process_exited(void *context, struct process *process, int wait_status)
 {
 	struct control *control = context;
 	struct inferior *inferior = inferior_of(process);
 
 	collector_process_ended(control->collector, process, &wait_status);
-	if (control->announces_exits && !inferior->hidden)
+	note_exit(control, process->pid, wait_status);
+	if (control->announces_exits && !inferior->hidden && !inferior->followed)
 		announce_exit(wait_status);
 	if (process_is_visible(process) && control->attended) {
 		control_queue_stop(control, (struct stop){ .kind = STOP_PROCESS_EXITED,
@@ -248,4 +276,5 @@ const struct target_observer control_observer = {
 	.wants_syscall = wants_syscall,
 	.thread_exited = on_thread_exited,
 	.process_exited = on_process_exited,
+	.child_exited = on_child_exited,
 };

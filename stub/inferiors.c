@@ -109,8 +109,11 @@ void inferior_set_free(struct control *control, struct inferior *inferior)
 {
 	struct thread *thread;
 
-	remove_traps(inferior);
+	/* A followed child has none of its own, but may share its memory. */
+	if (inferior->debugged && !(inferior->followed && inferior->process->vfork_parent))
+		remove_traps(inferior);
 	inferior->debugged = false;
+	inferior->fate = FATE_NONE;
 	TAILQ_FOREACH(thread, &inferior->process->threads, link) {
 		struct task *task = task_of(thread);
 
@@ -129,6 +132,8 @@ int inferior_record(struct control *control, struct inferior *inferior,
 	                            error) < 0)
 		return error_status(error);
 	inferior->recorded = true;
+	if (!control->command.pid)
+		control->command.pid = inferior->process->pid;
 	if (!control->attended)
 		inferior_set_free(control, inferior);
 	return 0;
@@ -167,16 +172,30 @@ void inferior_kill(struct control *control, struct inferior *inferior)
 	process_kill(inferior->process);
 }
 
+/* Of a recorded tree a debugger gets one process: the one that is held, or else the eldest. */
+static struct process *choose_recorded(const struct control *control)
+{
+	struct process *process, *chosen = NULL;
+
+	TAILQ_FOREACH(process, &control->target.processes, link) {
+		if (inferior_of(process)->fate == FATE_HELD)
+			return process;
+		if (!chosen && !inferior_of(process)->debugged && inferior_of(process)->fate == FATE_NONE)
+			chosen = process;
+	}
+	return chosen;
+}
+
 void control_debugger_arrives(struct control *control)
 {
-	struct process *process;
+	struct process *process = choose_recorded(control);
 	struct thread *thread;
 
 	control->attended = true;
-	TAILQ_FOREACH(process, &control->target.processes, link) {
-		if (inferior_of(process)->debugged)
-			continue;
+	if (process) {
 		inferior_of(process)->debugged = true;
+		inferior_of(process)->fate = FATE_NONE;
+		process->may_be_released = process->forgotten_on_success = false;
 		TAILQ_FOREACH(thread, &process->threads, link)
 			task_of(thread)->wants_run = false;
 		collector_set_paused(control->collector, process, true);
@@ -214,6 +233,8 @@ void control_debugger_leaves(struct control *control)
 	for (process = next_not_hidden(TAILQ_FIRST(&control->target.processes)); process;
 	     process = next) {
 		next = next_not_hidden(TAILQ_NEXT(process, link));
+		if (!inferior_of(process)->debugged)
+			continue;
 		if (inferior_of(process)->recorded)
 			inferior_set_free(control, inferior_of(process));
 		else if (inferior_of(process)->born_free)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "linux/process/lifecycle.h"
+#include "linux/process/obstacles.h"
 #include "stub/inferiors.h"
 #include "support/file.h"
 #include "support/log.h"
@@ -136,6 +137,24 @@ struct inferior *launcher_run(struct launcher *launcher, enum launch_purpose pur
 		log_plain("Process %s created; pid = %d", launcher->arguments.items[0],
 		          process->pid);
 	return inferior_add(process);
+}
+
+struct inferior *launcher_wrap(struct launcher *launcher, struct error *error)
+{
+	struct inferior *inferior = launcher_run(launcher, LAUNCH_RECORDED, error);
+	struct strings indirect = { 0 };
+
+	if (!inferior || !file_needs_set_id(proc_path(inferior->process->pid, "exe").text))
+		return inferior;
+	/* It has not run yet. Started by env, it is let go before the exec that matters. */
+	inferior_kill(launcher->control, inferior);
+	strings_add(&indirect, xstrdup("/usr/bin/env"));
+	strings_add(&indirect, xstrdup("--"));
+	VEC_FOREACH(word, &launcher->arguments)
+		strings_add(&indirect, *word);
+	VEC_FREE(&launcher->arguments);
+	launcher->arguments = indirect;
+	return launcher_run(launcher, LAUNCH_RECORDED, error);
 }
 
 struct inferior *launcher_attach(struct launcher *launcher, pid_t pid, struct error *error)

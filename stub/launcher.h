@@ -34,9 +34,11 @@ void launcher_reset_environment(struct launcher *launcher, bool empty);
 /* @assignment is NAME=VALUE, or NAME alone to remove it. */
 void launcher_set_variable(struct launcher *launcher, const char *assignment);
 
-/* Both return NULL on failure, with process_launch()'s or process_attach()'s error.
+/* Wrapping is LAUNCH_RECORDED, except that a set-id program gets its privileges.
+ * All return NULL on failure, with process_launch()'s or process_attach()'s error.
  * An attached process has yet to become still.
  */
 struct inferior *launcher_run(struct launcher *launcher, enum launch_purpose purpose,
                               struct error *error);
+struct inferior *launcher_wrap(struct launcher *launcher, struct error *error);
 struct inferior *launcher_attach(struct launcher *launcher, pid_t pid, struct error *error);

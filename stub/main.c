@@ -23,12 +23,16 @@ static int start_logging(const struct options *options, struct error *error)
 static int serve(const struct options *options)
 {
 	struct error error;
+	int status;
 
 	if (options->setsid)
 		setsid();
 	raise_file_limit();
-	if (start_logging(options, &error) == 0 && server_run(options, &error) == 0)
-		return 0;
+	status = start_logging(options, &error);
+	if (status == 0)
+		status = server_run(options, &error);
+	if (status >= 0)
+		return status;
 	log_message("%s", error.text);
 	return 1;
 }

@@ -1,5 +1,7 @@
 #include "stub/options.h"
 
+#include "stub/crash_watch.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -19,6 +21,8 @@ static const char usage[] =
 	"  --engine=ENGINE      auto (the default), hardware, translate or step\n"
 	"  --record             trace the program at once and let it run, with no client\n"
 	"  --buffer=SIZE        trace to keep for each thread with --record (default 1M)\n"
+	"  --on-crash=COMMAND   with --record, run this at a fatal signal, before it is delivered\n"
+	"  --hold=SECONDS       then wait this long for a client; with either, end as PROGRAM does\n"
 	"  --check              say which engines work here, and how to allow the others\n"
 	"  --json               with --check, print JSON\n"
 	"\n"
@@ -85,6 +89,7 @@ static const struct {
 	{ "--tls-cert", offsetof(struct options, tls.cert) },
 	{ "--tls-key", offsetof(struct options, tls.key) },
 	{ "--tls-crl", offsetof(struct options, tls.crl) },
+	{ "--on-crash", offsetof(struct options, on_crash) },
 	{ "--debug-file", offsetof(struct options, debug_file) },
 	{ "--log-file", offsetof(struct options, debug_file) },
 };
@@ -111,6 +116,14 @@ static int set_engine(struct options *options, const char *value, struct error *
 static int set_buffer(struct options *options, const char *value, struct error *error)
 {
 	return store_parse_size(value, &options->buffer, error);
+}
+
+static int set_hold(struct options *options, const char *value, struct error *error)
+{
+	options->holds = true;
+	if (parse_decimal(value, HOLD_MAX_SECONDS, &options->hold_seconds) < 0)
+		return fail(error, EINVAL, "--hold takes whole seconds, up to a week's, not '%s'", value);
+	return 0;
 }
 
 static int set_fd(struct options *options, const char *value, struct error *error)
@@ -178,6 +191,7 @@ static const struct {
 } settings[] = {
 	{ "--engine", set_engine },
 	{ "--buffer", set_buffer },
+	{ "--hold", set_hold },
 	{ "--fd", set_fd },
 	{ "--disable-packet", set_disabled_packets },
 	{ "--allow-user", allow_user },
@@ -287,6 +301,8 @@ static int check_combination(const struct options *options, struct error *error)
 	if (options->buffer && !options->record)
 		return fail(error, EINVAL,
 		            "--buffer goes with --record; a debugger sets its own size");
+	if ((options->holds || options->on_crash) && !options->record)
+		return fail(error, EINVAL, "--hold and --on-crash go with --record");
 	if (options->defer && (!options->program || options->record))
 		return fail(error, EINVAL,
 		            "--defer needs a program, and does not go with --record");

@@ -40,6 +40,9 @@ struct options {
 	const struct engine *engine; /* NULL for auto */
 	bool record;
 	size_t buffer;
+	const char *on_crash;
+	bool holds;
+	uint64_t hold_seconds;
 };
 
 /* Returns 0 to go on, 1 once --help or --version has been answered, or -EINVAL. */

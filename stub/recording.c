@@ -32,6 +32,7 @@ void subject_tidy(struct collector *collector, struct subject *subject)
 	if (subject->process)
 		idmap_remove(&collector->by_process, (uintptr_t)subject->process);
 	TAILQ_REMOVE(&collector->subjects, subject, link);
+	free(subject->released);
 	free(subject);
 }
 
@@ -185,6 +186,14 @@ void recording_capture(struct recording *recording, bool with_stack)
 		                       SAVED_STACK_SIZE));
 }
 
+void recording_set_aside(struct recording *recording)
+{
+	struct tracer *tracer = recording->tracer;
+
+	if (tracer)
+		(tracer->ops->set_aside ? tracer->ops->set_aside : tracer->ops->collect)(tracer);
+}
+
 void recording_collect(struct recording *recording)
 {
 	if (recording->tracer)
@@ -222,7 +231,8 @@ void recording_end(struct collector *collector, struct recording *recording)
 
 static void spend(struct collector *collector, struct recording *recording)
 {
-	TAILQ_REMOVE(&collector->history, recording, history_link);
+	TAILQ_REMOVE(recording->treasured ? &collector->treasures : &collector->history, recording,
+ history_link);
 	collector->history_size -= cost_of(recording);
 	store_clear(&recording->store);
 	buf_free(&recording->stack);
@@ -283,6 +293,22 @@ static void update_stores(struct collector *collector)
 		reconsider(recording);
 }
 
+void history_treasure(struct collector *collector, const struct subject *subject)
+{
+	const struct segment *segment;
+	struct recording *recording;
+
+	TAILQ_FOREACH(segment, &subject->segments, link) {
+		TAILQ_FOREACH(recording, &segment->recordings, link) {
+			if (recording->spent || TAILQ_NEXT(segment, link))
+				continue;
+			TAILQ_REMOVE(&collector->history, recording, history_link);
+			TAILQ_INSERT_TAIL(&collector->treasures, recording, history_link);
+			recording->treasured = true;
+		}
+	}
+}
+
 void history_trim(struct collector *collector)
 {
 	bool was_backlogged = collector->backlogged;
@@ -292,6 +318,8 @@ void history_trim(struct collector *collector)
 		struct recording *oldest = TAILQ_FIRST(&collector->history);
 
 		/* The newest stays, and so does the last word of a process that has ended. */
+		if (!oldest || !TAILQ_NEXT(oldest, history_link))
+			oldest = TAILQ_FIRST(&collector->treasures);
 		if (!oldest || !TAILQ_NEXT(oldest, history_link))
 			break;
 		if (!collector->following)

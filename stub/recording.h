@@ -29,9 +29,15 @@ void recording_capture(struct recording *recording, bool with_stack);
 /* Make its store current. */
 void recording_collect(struct recording *recording);
 
+/* Fix the moment up to which a later collect reaches, or if that cannot be put off, collect. */
+void recording_set_aside(struct recording *recording);
+
 /* Stop it and move it to the history, or stop it and free it. */
 void recording_end(struct collector *collector, struct recording *recording);
 void recording_discard(struct collector *collector, struct recording *recording);
+
+/* Have the last image of the ended @subject evicted only after all ordinary traces. */
+void history_treasure(struct collector *collector, const struct subject *subject);
 
 /* Evict the oldest ended recordings while there are too many. */
 void history_trim(struct collector *collector);

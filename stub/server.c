@@ -225,6 +225,13 @@ static int start_target(struct server *server, struct error *error)
 	if (!server_has_processes(server))
 		return fail(error, ESRCH, "the process has exited already");
 	server->holds_recording = true;
+	server->crash_watch = (struct crash_watch){ .control = &server->control,
+		                                    .command = options->on_crash,
+		                                    .endpoint = &server->gate.listener.endpoint,
+		                                    .hold_seconds = options->hold_seconds };
+	if ((options->holds || options->on_crash) &&
+	    crash_watch_start(&server->crash_watch, &server->loop, error) < 0)
+		return error_status(error);
 	return inferior_record(&server->control, inferior, &recording, error);
 }
 
@@ -238,8 +245,28 @@ bool server_has_processes(const struct server *server)
 	return false;
 }
 
+/* With --hold or --on-crash, a supervisor may be waiting to start the program again. */
+static bool follows_program_out(const struct server *server)
+{
+	const struct session *session;
+	const struct process *process;
+
+	if (!server->control.crash_watch || !server->control.command.exited)
+		return false;
+	TAILQ_FOREACH(session, &server->sessions, link_in_server)
+		if (session == server->debugger || session == server->follower ||
+		    session->pull.snapshot.taken || link_backlog(&session->link))
+			return false;
+	TAILQ_FOREACH(process, &server->control.target.processes, link)
+		if (inferior_of(process)->fate == FATE_HELD)
+			return false;
+	return true;
+}
+
 static bool has_nothing_to_serve(const struct server *server)
 {
+	if (follows_program_out(server))
+		return true;
 	if (server->session_count)
 		return false;
 	return !gate_is_open(&server->gate) ||
@@ -275,7 +302,8 @@ static void announce_departures(const struct server *server)
 	const struct process *process;
 
 	TAILQ_FOREACH(process, &server->control.target.processes, link) {
-		if (inferior_of(process)->hidden || !server->control.announces_exits)
+		if (inferior_of(process)->hidden || inferior_of(process)->followed ||
+ !server->control.announces_exits)
 			continue;
 		if (process->launched && !inferior_of(process)->recorded)
 			log_plain("Killing process(es): %d", process->pid);
@@ -338,7 +366,10 @@ int server_run(const struct options *options, struct error *error)
 		serve(&server);
 	}
 	shut_down(&server);
+	if (status == 0 && server.control.crash_watch && server.control.command.exited)
+		status = shell_status(server.control.command.wait_status);
 
+	crash_watch_free(&server.crash_watch);
 	tls_credentials_free(server.gate.policy.credentials);
 	resume_free(&server.dropped);
 	launcher_free(&server.launcher);

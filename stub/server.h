@@ -3,6 +3,7 @@
 
 #include "packets/gate.h"
 #include "stub/control.h"
+#include "stub/crash_watch.h"
 #include "stub/launcher.h"
 #include "stub/options.h"
 #include "stub/resume.h"
@@ -19,6 +20,7 @@ struct server {
 	struct collector collector;
 	struct control control;
 	struct launcher launcher;
+	struct crash_watch crash_watch;
 
 	struct gate gate;
 	struct watch signals;
@@ -38,8 +40,8 @@ struct server {
 	bool ending;
 };
 
-/* Serve until told to end or nothing is left to serve. Returns 0, or a negative errno if it
- * could not start.
+/* Serve until told to end or nothing is left to serve. Returns the exit status, or a
+ * negative errno if it could not start.
  */
 int server_run(const struct options *options, struct error *error);
 

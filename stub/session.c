@@ -157,6 +157,7 @@ static void attempt(struct session *session)
 		control_pause(control_of(session));
 	else if (!session->parked && was_parked)
 		control_unpause(control_of(session));
+	snapshot_finish(&session->pull.snapshot);
 }
 
 static bool take_request(struct session *session)

@@ -6,6 +6,7 @@
 
 #include "packets/json.h"
 #include "stub/recording.h"
+#include "stub/retention.h"
 #include "support/elf_id.h"
 
 /* A segment may be dropped while a snapshot is read, so it is found through a recording's id. */
@@ -206,11 +207,16 @@ static void describe_segment(struct json_object *json, struct snapshot *snapshot
 static void describe_exit(struct json_object *json, const struct subject *subject)
 {
 	const siginfo_t *info = &subject->last_signal;
-	int signal = WTERMSIG(subject->wait_status);
+	int signal = subject->exited ? WTERMSIG(subject->wait_status) : info->si_signo;
+	bool held = subject->held && subject->process;
 
-	if (!subject->exited) {
+	if (subject->released)
+		json_set_text(json, "released", subject->released);
+	if (held)
+		json_set_flag(json, "held", true);
+	if (!subject->exited && !held) {
 		json_set_text(json, "reason", subject->process ? "alive" : "detached");
-	} else if (WIFEXITED(subject->wait_status)) {
+	} else if (!held && WIFEXITED(subject->wait_status)) {
 		json_set_text(json, "reason", "exited");
 		json_set_number(json, "status", (uint64_t)WEXITSTATUS(subject->wait_status));
 	} else {
@@ -271,8 +277,11 @@ static void describe(struct snapshot *snapshot, struct collector *collector)
 	json_set_number(json, "droppedTraces", collector->dropped_count);
 	processes = json_set_array(json, "processes");
 	TAILQ_FOREACH(subject, &collector->subjects, link) {
-		struct json_object *process = json_append_object(processes), *segments;
+		struct json_object *process, *segments;
 
+		if (subject->forgotten && !collector->following)
+			continue;
+		process = json_append_object(processes);
 		json_set_number(process, "pid", (uint64_t)subject->pid);
 		json_set_number(process, "parent", (uint64_t)subject->parent);
 		describe_exit(json_set_object(process, "exit"), subject);
@@ -295,22 +304,19 @@ static void freeze_segment(struct snapshot *snapshot, struct segment *segment)
 
 		if (recording->ended)
 			continue;
-		recording_collect(recording);
+		recording_set_aside(recording);
 		recording_capture(recording, true);
 		frozen = xcalloc(1, sizeof(*frozen));
-		store_copy(&frozen->store, &recording->store);
 		frozen->stack = recording->stack;
 		recording->stack = (struct buf){ 0 };
 		idmap_put(&snapshot->frozen, recording->id, frozen);
 	}
 	segment_check_cpus(segment);
-	if (process->thread_count) {
-		code_map_refresh(&segment->code, TAILQ_FIRST(&process->threads)->tid);
-		code_map_capture(&segment->code, process->memory);
-	}
+	if (process->thread_count)
+ segment_capture_code(segment, TAILQ_FIRST(&process->threads));
 }
 
-void snapshot_take(struct snapshot *snapshot, struct collector *collector)
+void snapshot_begin(struct snapshot *snapshot, struct collector *collector)
 {
 	const struct subject *subject;
 
@@ -318,7 +324,26 @@ void snapshot_take(struct snapshot *snapshot, struct collector *collector)
 	TAILQ_FOREACH(subject, &collector->subjects, link)
 		if (subject->current)
 			freeze_segment(snapshot, subject->current);
-	describe(snapshot, collector);
+	snapshot->collector = collector;
+	collector->snapshot_count++;
+}
+
+void snapshot_finish(struct snapshot *snapshot)
+{
+	struct recording *recording;
+
+	if (!snapshot->collector || snapshot->taken)
+		return;
+	for (size_t position = 0; (recording = idmap_next(&snapshot->collector->by_id, &position));) {
+		struct frozen *frozen = idmap_get(&snapshot->frozen, recording->id);
+
+		if (!frozen)
+			continue;
+		if (recording->tracer && recording->tracer->ops->set_aside)
+			recording_collect(recording);
+		store_copy(&frozen->store, &recording->store);
+	}
+	describe(snapshot, snapshot->collector);
 	snapshot->taken = true;
 }
 
@@ -338,4 +363,9 @@ void snapshot_free(struct snapshot *snapshot)
 	idmap_free(&snapshot->frozen);
 	buf_free(&snapshot->description);
 	snapshot->taken = false;
+	if (snapshot->collector) {
+		snapshot->collector->snapshot_count--;
+		retention_sweep(snapshot->collector);
+	}
+	snapshot->collector = NULL;
 }

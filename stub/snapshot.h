@@ -11,13 +11,17 @@ struct frozen {
 /* Starts zeroed. Recordings that had ended do not change, and are read where they are. */
 struct snapshot {
 	bool taken;
+	struct collector *collector; /* once it is begun */
 	struct buf description; /* JSON */
 	struct idmap frozen;    /* the live recordings, by id */
 	struct idmap modules;   /* by id: where each was, for snapshot_find_module() */
 };
 
-/* Replace @snapshot. Every process is still. */
-void snapshot_take(struct snapshot *snapshot, struct collector *collector);
+/* Replace @snapshot. Every process is still. They may be resumed before the slow half, which must
+ * come before any event is handled, and does nothing unless a snapshot is half taken.
+ */
+void snapshot_begin(struct snapshot *snapshot, struct collector *collector);
+void snapshot_finish(struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);
 
 /* Any module that @collector still has, or NULL. Quick for those in @snapshot. */

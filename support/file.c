@@ -79,6 +79,15 @@ void reserve_standard_fds(void)
 
 static struct rlimit original_file_limit;
 
+void let_go_of_streams(void)
+{
+	int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	dup2(nothing, STDIN_FILENO);
+	dup2(nothing, STDOUT_FILENO);
+	close_fd(&nothing);
+}
+
 void raise_file_limit(void)
 {
 	if (getrlimit(RLIMIT_NOFILE, &original_file_limit) == 0)

@@ -18,6 +18,9 @@ void close_fd(int *fd);
 /* Keep descriptors 0 to 2 from being reused if they are closed. They stay closed across exec. */
 void reserve_standard_fds(void);
 
+/* Replace standard input and output by /dev/null, so that a pipe ends when a child closes it. */
+void let_go_of_streams(void);
+
 /* Let this process open as many files as its hard limit allows. */
 void raise_file_limit(void);
 

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <signal.h>
 #include <strings.h>
 
 /* The length of the well-formed UTF-8 character at @text, or 0. */
@@ -245,4 +247,20 @@ const char *skip_prefix(const char *text, const char *prefix)
 	size_t size = strlen(prefix);
 
 	return strncmp(text, prefix, size) == 0 ? text + size : NULL;
+}
+
+bool signal_dumps_core(int signal)
+{
+	static const int signals[] = { SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS,
+		                       SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS };
+
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		if (signals[i] == signal)
+			return true;
+	return false;
+}
+
+int shell_status(int wait_status)
+{
+	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }

@@ -54,3 +54,9 @@ const char *path_name(const char *path);
 
 /* What follows @prefix in @text, or NULL if @text does not start with it. */
 const char *skip_prefix(const char *text, const char *prefix);
+
+/* True for the signals of a crash: those whose default action is to dump core. */
+bool signal_dumps_core(int signal);
+
+/* The exit status that a shell gives for @wait_status: 128+N for a signal. */
+int shell_status(int wait_status);

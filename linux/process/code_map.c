@@ -12,10 +12,51 @@
 #define DELETED " (deleted)"
 #define PATCHED "[patched]"
 
+/* Many processes map the same files, and share one descriptor for each. */
+struct shared_file {
+	int fd;
+	dev_t device;
+	unsigned users;
+};
+
+static struct idmap shared_files; /* by inode */
+
+static int open_shared(const char *path, const struct stat *file)
+{
+	struct shared_file *shared = idmap_get(&shared_files, file->st_ino);
+	int fd;
+
+	if (shared && shared->device == file->st_dev) {
+		shared->users++;
+		return shared->fd;
+	}
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || shared)
+		return fd;
+	shared = xcalloc(1, sizeof(*shared));
+	*shared = (struct shared_file){ fd, file->st_dev, 1 };
+	idmap_put(&shared_files, file->st_ino, shared);
+	return fd;
+}
+
+static void close_shared(struct module *module)
+{
+	struct shared_file *shared = idmap_get(&shared_files, module->inode);
+
+	if (shared && shared->fd == module->fd) {
+		if (--shared->users)
+			return;
+		free(idmap_remove(&shared_files, module->inode));
+	}
+	close_fd(&module->fd);
+	if (!shared_files.count)
+		idmap_free(&shared_files);
+}
+
 void code_map_free(struct code_map *map)
 {
 	VEC_FOREACH(module, &map->modules) {
-		close_fd(&(*module)->fd);
+		close_shared(*module);
 		buf_free(&(*module)->copy);
 		free((*module)->path);
 		free(*module);
@@ -32,7 +73,7 @@ static bool try_file(struct module *module, char *path)
 
 	/* Look first: opening a device can have effects. */
 	if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == module->inode) {
-		module->fd = open(path, O_RDONLY | O_CLOEXEC);
+		module->fd = open_shared(path, &file);
 		module->size = (uint64_t)file.st_size;
 		module->modified = file.st_mtim;
 	}
@@ -231,6 +272,33 @@ bool code_map_confirm(struct code_map *map, const struct memory *memory, uint64_
 	for (uint64_t start = page.start; start < page.end; start += PAGE)
 		idmap_put(&map->versions, start, (void *)(uintptr_t)map->mappings.count);
 	return true;
+}
+
+void code_map_add_names(struct code_map *map, pid_t tid)
+{
+	struct proc_status status;
+	struct stat file;
+	char *path;
+	int fd;
+
+	if (proc_status(tid, &status) < 0)
+		return;
+	/* The name has the pid as the process knows it. Anyone could have made such a file. */
+	path = xasprintf("/proc/%d/root/tmp/perf-%d.map", tid, status.own_pid);
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == status.uid &&
+	    (uint64_t)file.st_size <= MODULE_COPY_LIMIT) {
+		ssize_t got;
+
+		if (!map->names)
+			map->names = add_module(map, xasprintf("/tmp/perf-%d.map", status.pid), 0);
+		buf_truncate(&map->names->copy, 0);
+		got = read(fd, buf_reserve(&map->names->copy, (size_t)file.st_size), (size_t)file.st_size);
+		buf_commit(&map->names->copy, got > 0 ? (size_t)got : 0);
+		map->names->size = map->names->copy.size;
+	}
+	close_fd(&fd);
+	free(path);
 }
 
 void code_map_capture(struct code_map *map, const struct memory *memory)

@@ -38,6 +38,7 @@ struct code_map {
 	bool confirmed;               /* every instruction goes through code_map_confirm() */
 	size_t version_bytes;         /* copied by that */
 	uint64_t replaced_tsc;        /* when code last took the place of older code, or 0 */
+	struct module *names; /* the one that holds the perf map, or NULL */
 	VEC(size_t) regions;          /* indexes of the mappings that are not such copies */
 	struct idmap versions;        /* a page's address to its newest copy's index, plus one */
 };
@@ -59,6 +60,9 @@ bool code_map_holds(const struct code_map *map, uint64_t address, const uint8_t 
  */
 bool code_map_confirm(struct code_map *map, const struct memory *memory, uint64_t address,
                       const uint8_t *bytes, size_t size);
+
+/* Copy the perf map in which the process names its generated code, if it has one. */
+void code_map_add_names(struct code_map *map, pid_t tid);
 
 /* Copy the modules that have no file. Do it before they are read, and before the process ends. */
 void code_map_capture(struct code_map *map, const struct memory *memory);

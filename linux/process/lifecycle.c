@@ -40,7 +40,7 @@ void signals_take_over(const sigset_t *blocked, const sigset_t *ignored)
 	}
 }
 
-static void restore_signals(void)
+void signals_give_back(void)
 {
 	for (int signal = 1; signal < NSIG; signal++)
 		if (sigismember(&changed_actions, signal))
@@ -69,7 +69,7 @@ static int become_program(const struct launch *launch, struct error *error)
 	if (launch->fixed_addresses)
 		personality((unsigned long)personality(0xffffffff) | ADDR_NO_RANDOMIZE);
 	restore_file_limit();
-	restore_signals();
+	signals_give_back();
 
 	for (char *const *word = launch->wrapper; word && *word; word++)
 		strings_add(&words, *word);

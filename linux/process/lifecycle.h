@@ -20,6 +20,9 @@ struct launch {
  */
 void signals_take_over(const sigset_t *blocked, const sigset_t *ignored);
 
+/* Undo that, in a child that is about to exec. */
+void signals_give_back(void);
+
 /* Start a program and stop it before its first instruction. Returns NULL on failure. The error's
  * code is exec's if that failed, ENOEXEC for a 32-bit program, and ECHILD for any other cause.
  */

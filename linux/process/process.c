@@ -71,6 +71,7 @@ void process_remove(struct process *process)
 	VEC_FREE(&tids);
 	TAILQ_REMOVE(&process->target->processes, process, link);
 	memory_release(process->memory);
+	free(process->obstacle);
 	free(process);
 }
 

@@ -128,6 +128,10 @@ struct process {
 	pid_t vfork_parent;     /* the thread that waits for it, or 0 */
 	bool launched;          /* by us, or forked from one that was */
 	bool trace_unwanted;    /* what engines have not encoded yet may be dropped */
+	bool forgotten_on_success; /* that is so once it exits with 0 */
+	bool wary;              /* the observer hears of calls that an engine stops at anyway */
+	bool may_be_released;   /* rather than traced slowly */
+	char *obstacle;         /* why an engine asks for that; it then stops a thread */
 	bool tied;              /* it is killed if we die */
 	bool dying;             /* its threads are going, and an exit or an exec will follow */
 	bool signalled_by_perf; /* see thread_nudge() */
@@ -140,12 +144,16 @@ struct process {
 struct target_observer {
 	/* @thread has stopped, and stays so until it is resumed. */
 	void (*event)(void *context, struct thread *thread, const struct event *event);
-	/* Whether to stop at this call, for a thread resumed with report_syscalls. */
-	bool (*wants_syscall)(void *context, const struct thread *thread, int syscall);
+	/* Whether to stop at this call, for a thread resumed with report_syscalls or a wary
+	 * process.
+	 */
+	bool (*wants_syscall)(void *context, struct thread *thread, int syscall);
 	/* @thread is freed after this. It is stopped if its last state can still be read. */
 	void (*thread_exited)(void *context, struct thread *thread, int wait_status);
 	/* @process has no threads left, and is freed after this. */
 	void (*process_exited)(void *context, struct process *process, int wait_status);
+	/* A child of ours that we do not trace has ended. May be NULL. */
+	void (*child_exited)(void *context, pid_t pid, int wait_status);
 	void *context;
 };
 

@@ -32,6 +32,13 @@ static const char *status_field(const struct buf *text, const char *label)
 	return found ? found + strlen(label) : "";
 }
 
+static pid_t last_number(const char *line)
+{
+	const char *last = memrchr(line, '\t', strcspn(line, "\n"));
+
+	return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
 int proc_status(pid_t tid, struct proc_status *status)
 {
 	struct buf text = { 0 };
@@ -40,6 +47,7 @@ int proc_status(pid_t tid, struct proc_status *status)
 	*status = (struct proc_status){
 		.state = *status_field(&text, "\nState:\t"),
 		.pid = (pid_t)strtol(status_field(&text, "\nTgid:"), NULL, 10),
+		.own_pid = last_number(status_field(&text, "\nNStgid:")),
 		.parent = (pid_t)strtol(status_field(&text, "\nPPid:"), NULL, 10),
 		.tracer = (pid_t)strtol(status_field(&text, "\nTracerPid:"), NULL, 10),
 		.uid = (uid_t)strtoul(status_field(&text, "\nUid:"), NULL, 10),

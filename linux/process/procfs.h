@@ -22,6 +22,7 @@ int proc_read(pid_t tid, const char *name, struct buf *out);
 struct proc_status {
 	char state; /* R, S, Z and so on */
 	pid_t pid;
+	pid_t own_pid; /* in its innermost namespace */
 	pid_t parent;
 	pid_t tracer;
 	uid_t uid;

@@ -122,7 +122,7 @@ bool thread_reports_syscall(struct thread *thread, const struct event *event)
 		if (thread_regs(thread) && regs_will_restart(thread_regs(thread)))
 			return false;
 	}
-	return thread->resume.report_syscalls &&
+	return (thread->resume.report_syscalls || thread->process->wary) &&
 	       observer->wants_syscall(observer->context, thread, event->syscall);
 }
 

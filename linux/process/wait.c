@@ -85,6 +85,8 @@ static void on_exit_stop(struct thread *thread)
 
 	thread->exiting = true;
 	process->dying |= !alone || process->thread_count == 1;
+	process->trace_unwanted = process->forgotten_on_success && process->dying && !wait_status &&
+	                          regs && regs->orig_rax == SYS_exit_group;
 	report_thread_exit(thread, wait_status);
 	idmap_put(&process->target->exiting, (uint64_t)tid, process);
 	ptrace_call(PTRACE_CONT, tid, 0, 0);
@@ -102,6 +104,8 @@ static void on_death(struct target *target, pid_t tid, int wait_status)
 		process->dying |= !is_lodger(thread);
 		report_vanished(thread, wait_status);
 	}
+	if (!process && target->observer.child_exited)
+		target->observer.child_exited(target->observer.context, tid, wait_status);
 	if (!process ||
 	    (tid != process->pid && (!process->leader_untraced || process->thread_count)))
 		return;

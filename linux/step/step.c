@@ -24,6 +24,14 @@ static void step_collect(struct tracer *tracer)
 	lane_leave(&from_tracer(tracer)->lane);
 }
 
+static void step_set_aside(struct tracer *tracer)
+{
+	struct step_tracer *self = from_tracer(tracer);
+
+	if (self->walker && self->walker->runner)
+		self->stepper->shortcut->set_aside(self->walker);
+}
+
 static void step_pause(struct tracer *tracer)
 {
 	step_collect(tracer);
@@ -97,6 +105,7 @@ static const struct tracer_ops step_ops = {
 	.pause = step_pause,
 	.resume = step_resume,
 	.collect = step_collect,
+	.set_aside = step_set_aside,
 	.reconsider = step_reconsider,
 	.close = step_close,
 };
@@ -129,6 +138,7 @@ static struct tracer *step_open(const struct tracer_config *config, struct error
 
 const struct engine step_engine = {
 	.name = "step",
+	.sees_calls = true,
 	.check = ptrace_check,
 	.open = step_open,
 	.conversion = lane_conversion,

@@ -67,6 +67,8 @@ struct shortcut {
 	bool (*defer)(struct walker *walker, const struct act *act);
 	/* Apply what was put off. */
 	void (*catch_up)(struct walker *walker);
+	/* Keep that safe, so that the thread can run on before the next catching up. */
+	void (*set_aside)(struct walker *walker);
 	/* Catch up, and free the runner. */
 	void (*drop)(struct walker *walker);
 

@@ -181,26 +181,52 @@ static void read_records(struct replay *replay, const uint32_t *words, size_t co
 	}
 }
 
+static void read_batch(struct replay *replay, const struct batch *batch)
+{
+	struct step_tracer *own = replay->runner->walker->own;
+
+	if (batch->after_loss && own) {
+		replay->runner->pending = 0;
+		replay->lane = NULL;
+		lane_start_over(&own->lane);
+	} else if (batch->after_loss) {
+		lose_track(replay);
+	}
+	read_records(replay, batch->words, batch->count);
+}
+
+static struct batch take_batch(struct log *log, uint32_t *words)
+{
+	struct batch batch = { .words = words };
+
+	batch.count = log_read(log, words, &batch.after_loss) / 4;
+	return batch;
+}
+
+void runner_set_aside(struct walker *walker)
+{
+	struct runner *runner = walker->runner;
+
+	while (!log_is_read(&runner->log))
+		VEC_PUSH(&runner->aside, take_batch(&runner->log, xrealloc(NULL, CHUNK_SIZE, 1)));
+}
+
 void runner_replay(struct runner *runner)
 {
 	static uint32_t words[CHUNK_SIZE / 4];
 	struct replay replay = { runner, &runner->space->cache.code, NULL };
-	struct step_tracer *own = runner->walker->own;
 
-	if (runner->inside)
+	VEC_FOREACH(batch, &runner->aside) {
+		read_batch(&replay, batch);
+		free(batch->words);
+	}
+	if (runner->inside && !runner->aside.count)
 		log_follow(&runner->log);
+	VEC_FREE(&runner->aside);
 	while (!log_is_read(&runner->log)) {
-		bool lost = false;
-		size_t size = log_read(&runner->log, words, &lost);
+		struct batch batch = take_batch(&runner->log, words);
 
-		if (lost && own) {
-			runner->pending = 0;
-			replay.lane = NULL;
-			lane_start_over(&own->lane);
-		} else if (lost) {
-			lose_track(&replay);
-		}
-		read_records(&replay, words, size / 4);
+		read_batch(&replay, &batch);
 	}
 	if (replay.lane)
 		lane_flush(replay.lane);

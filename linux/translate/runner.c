@@ -73,7 +73,7 @@ bool runner_defer(struct walker *walker, const struct act *act)
 	/* A debugger's steps would soon push everything else out of the log. */
 	if (walker->thread->resume.step)
 		runner_replay(runner);
-	if (log_is_read(&runner->log))
+	if (log_is_read(&runner->log) && !runner->aside.count)
 		return false;
 	append(runner, &record, sizeof(record));
 	return true;
@@ -152,7 +152,7 @@ void runner_drop(struct walker *walker)
 	if (runner->inside)
 		runner_leave(runner);
 	runner_save_regs(runner);
-	if (!walker->thread->process->trace_unwanted)
+	if (!walker->thread->process->trace_unwanted || runner->aside.count)
 		runner_replay(runner);
 	if (runner->log.block)
 		arena_give_back(&space->arena, runner->log.piece);

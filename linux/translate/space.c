@@ -59,9 +59,13 @@ bool space_prepare(struct space *space, struct thread *thread)
 		return true;
 	}
 	space->refused = error.code != EBUSY && error.code != ESRCH;
-	if (space->refused)
+	if (space->refused && thread->process->may_be_released) {
+		replace_string(&thread->process->obstacle, xstrdup(error.text));
+		thread_set_stop_wanted(thread, true);
+	} else if (space->refused) {
 		log_message("process %d is single-stepped, which is very slow: %s",
 		            thread->process->pid, error.text);
+}
 	return false;
 }
 

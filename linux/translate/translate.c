@@ -107,6 +107,7 @@ static const struct shortcut shortcut = {
 	.before_call = calls_prepare,
 	.defer = runner_defer,
 	.catch_up = catch_up,
+	.set_aside = runner_set_aside,
 	.drop = runner_drop,
 	.end = space_leave,
 };
@@ -165,6 +166,7 @@ static int translate_check(struct error *error)
 
 const struct engine translate_engine = {
 	.name = "translate",
+	.sees_calls = true,
 	.check = translate_check,
 	.open = translate_open,
 	.conversion = lane_conversion,

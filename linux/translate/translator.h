@@ -17,6 +17,13 @@ enum filter {
 	FILTER_ALL,
 };
 
+/* Records that have been taken out of a log. */
+struct batch {
+	uint32_t *words;
+	size_t count;
+	bool after_loss;
+};
+
 /* One thread. */
 struct runner {
 	struct walker *walker;
@@ -36,6 +43,7 @@ struct runner {
 	uint32_t pending; /* the last record that was read, if its fragment's exit is not known yet
 	                   */
 	uint64_t moment;  /* the last time that was read */
+	VEC(struct batch) aside;
 	TAILQ_ENTRY(runner) link;
 };
 
@@ -100,6 +108,9 @@ size_t log_size_for(size_t buffer_size);
 
 /* Turn the log into packets, as far as it is known. */
 void runner_replay(struct runner *runner);
+
+/* See struct shortcut. */
+void runner_set_aside(struct walker *walker);
 
 /* calls.c */
 

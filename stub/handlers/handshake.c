@@ -17,7 +17,7 @@ static const char features[] =
 	";Qbtrace:pt+;Qbtrace:bts+;Qbtrace:off+;Qbtrace-conf:pt:size+"
 	";qXfer:btrace:read+;qXfer:btrace-conf:read+"
 	";Qptstub.snapshot+;Qptstub.done+;qptstub.read+;Qptstub.follow+;Qptstub.unfollow+"
-	";qptstub.wait+;Qptstub.run+;Qptstub.resume+";
+	";qptstub.wait+;Qptstub.run+;Qptstub.kill+;Qptstub.resume+";
 
 /* LLDB asks twice, so this only ever adds to what is known. */
 static int exchange_features(struct request *request)

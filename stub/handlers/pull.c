@@ -8,6 +8,7 @@
 #include "stub/handlers/handlers.h"
 #include "stub/inferiors.h"
 #include "stub/recording.h"
+#include "support/file.h"
 
 #define PAGE_LIMIT MIB
 /* So that one answer to qptstub.wait stays small. */
@@ -33,7 +34,7 @@ static int take_snapshot(struct request *request)
 
 	if (check_tracing(request) < 0)
 		return error_status(request->error);
-	snapshot_take(&request->session->pull.snapshot, collector_of(request));
+	snapshot_begin(&request->session->pull.snapshot, collector_of(request));
 	request->session->pull.has_last_word = !server_has_processes(server);
 	return REPLY_OK;
 }
@@ -93,14 +94,11 @@ static int unfollow(struct request *request)
 	return REPLY_OK;
 }
 
-static bool all_have_ended(const struct collector *collector)
+/* A wrapper does not wait for what its command leaves running. */
+static bool has_ended(const struct server *server)
 {
-	const struct subject *subject;
-
-	TAILQ_FOREACH(subject, &collector->subjects, link)
-		if (subject->process)
-			return false;
-	return true;
+	return server->ran_deferred ? server->control.command.exited
+	                            : !server->collector.by_process.count;
 }
 
 /* Appends to @ids, if given. True if there are any. */
@@ -127,7 +125,7 @@ bool pull_wait_is_over(struct session *session)
 	if (session->server->follower == session && collector->reader_wanted)
 		collector->reader_wanted = find_ripe(collector, NULL);
 	return (session->server->follower == session && collector->reader_wanted) ||
-	       all_have_ended(collector);
+	       has_ended(session->server);
 }
 
 void pull_answer_wait(struct session *session)
@@ -135,10 +133,13 @@ void pull_answer_wait(struct session *session)
 	struct collector *collector = &session->server->collector;
 	struct json_object *json = json_object_new_object(), *ids = json_set_array(json, "ready");
 	struct buf text = { 0 }, payload = { 0 };
+	const struct control *control = &session->server->control;
 	const struct subject *first = TAILQ_FIRST(&collector->subjects);
 
-	json_set_flag(json, "ended", all_have_ended(collector));
-	if (first && first->exited)
+	json_set_flag(json, "ended", has_ended(session->server));
+	if (control->command.exited)
+		json_set_number(json, "waitStatus", (uint64_t)control->command.wait_status);
+	else if (!control->command.pid && first && first->exited)
 		json_set_number(json, "waitStatus", (uint64_t)first->wait_status);
 	if (session->server->follower == session)
 		find_ripe(collector, ids);
@@ -270,6 +271,7 @@ static int scan_run_options(struct request *request, struct trace_options *optio
 		.timestamps = true,
 	};
 	*full = json_find_flag(&reader, json, "follow");
+	options->keeps_all = *full || json_find_flag(&reader, json, "keepAll");
 	if (options->size < STORE_MIN_SIZE || !is_power_of_two(options->size))
 		json_reject(&reader, "bufferSize", "a power of two, 4096 or more");
 	json_object_put(json);
@@ -294,12 +296,15 @@ static int run_deferred(struct request *request)
 		            "no program is waiting; start the stub with --defer");
 	if (scan_run_options(request, &options, &full) < 0)
 		return own_failure(request);
-	inferior = launcher_run(&server->launcher, LAUNCH_RECORDED, request->error);
+	inferior = launcher_wrap(&server->launcher, request->error);
 	if (!inferior)
 		return error_status(request->error);
 	server->ran_deferred = true;
 	/* The program stays in the job; signals to that are not meant for us. */
 	setpgid(0, 0);
+	let_go_of_streams();
+	request->control->forwarder = getppid();
+	inferior->process->forgotten_on_success = !options.keeps_all;
 	if (full) {
 		collector_set_following(collector_of(request), true);
 		server->follower = request->session;
@@ -312,6 +317,21 @@ static int run_deferred(struct request *request)
 	return REPLY_READY;
 }
 
+static int kill_tree(struct request *request)
+{
+	struct control *control = request->control;
+	const struct process *process;
+
+	if (!request->session->server->ran_deferred)
+		return fail(request->error, EPERM, "only a program of Qptstub.run can be killed so");
+	TAILQ_FOREACH(process, &control->target.processes, link)
+		inferior_kill(control, inferior_of(process));
+	/* It may have been released. */
+	if (!control->command.exited)
+		kill(control->command.pid, SIGKILL);
+	return REPLY_OK;
+}
+
 const struct command pull_commands[] = {
 	{ "Qptstub.snapshot$", take_snapshot, FOR_ANYONE | NEEDS_STILL | TEXT_ERRORS },
 	{ "Qptstub.done$", finish_snapshot, FOR_ANYONE | TEXT_ERRORS },
@@ -321,5 +341,6 @@ const struct command pull_commands[] = {
 	{ "qptstub.wait$", wait_for_news, FOR_ANYONE | TEXT_ERRORS },
 	{ "qptstub.read:", read_page, FOR_ANYONE | TEXT_ERRORS },
 	{ "Qptstub.run:", run_deferred, FOR_ANYONE | TEXT_ERRORS },
+	{ "Qptstub.kill$", kill_tree, FOR_ANYONE | NEEDS_STILL | TEXT_ERRORS },
 	{ 0 },
 };

@@ -1,0 +1,126 @@
+#include "stub/crash_watch.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "linux/process/lifecycle.h"
+#include "stub/unattended.h"
+#include "support/file.h"
+#include "support/log.h"
+
+static void begin_hold(const struct crash_watch *watch, struct inferior *inferior)
+{
+	inferior->on_crash_pid = 0;
+	inferior->held_until = monotonic_now() + watch->hold_seconds * NS_PER_SECOND;
+	if (watch->hold_seconds)
+		log_message("holding process %d for %" PRIu64 " seconds; pull its trace, or connect a "
+		            "debugger",
+		            inferior->process->pid, watch->hold_seconds);
+}
+
+/* Act on the times that have come, and set the timer for the next. */
+static void update(struct crash_watch *watch)
+{
+	const struct process *process;
+	uint64_t next = 0;
+
+	TAILQ_FOREACH(process, &watch->control->target.processes, link) {
+		struct inferior *inferior = inferior_of(process);
+
+		if (inferior->fate != FATE_HELD)
+			continue;
+		if (inferior->on_crash_pid && inferior->held_until <= monotonic_now()) {
+			log_message("the --on-crash command is still running; going on without it");
+			begin_hold(watch, inferior);
+		}
+		if (inferior->held_until <= monotonic_now())
+			unattended_deliver(watch->control, inferior);
+		else if (!next || inferior->held_until < next)
+			next = inferior->held_until;
+	}
+	timerfd_settime(watch->timer.fd, TFD_TIMER_ABSTIME,
+	                &(struct itimerspec){ .it_value = { (time_t)(next / NS_PER_SECOND),
+	                                                    (long)(next % NS_PER_SECOND) } },
+	                NULL);
+}
+
+static void on_timer(struct watch *timer)
+{
+	update(CONTAINER_OF(timer, struct crash_watch, timer));
+}
+
+int crash_watch_start(struct crash_watch *watch, struct loop *loop, struct error *error)
+{
+	watch->timer = (struct watch){ .fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC),
+		                       .ready = on_timer };
+	if (watch->timer.fd < 0 || loop_watch(loop, &watch->timer, EPOLLIN) < 0)
+		return fail_errno(error, errno, "cannot create a timer");
+	watch->control->crash_watch = watch;
+	return 0;
+}
+
+void crash_watch_free(struct crash_watch *watch)
+{
+	if (watch->timer.ready)
+		close_fd(&watch->timer.fd);
+}
+
+/* The facts go in variables, so that none is ever read as part of the command. */
+static pid_t run_command(const struct crash_watch *watch, const struct stop *stop)
+{
+	const struct endpoint *endpoint = watch->endpoint;
+	pid_t pid = fork();
+
+	if (pid != 0)
+		return pid;
+	signals_give_back();
+	restore_file_limit();
+	setenv("PTSTUB_PID", xasprintf("%d", stop->pid), 1);
+	setenv("PTSTUB_TID", xasprintf("%d", stop->tid), 1);
+	setenv("PTSTUB_SIGNAL", format_signal(stop->event.signal).text, 1);
+	setenv("PTSTUB_NAME", proc_thread_name(stop->pid).text, 1);
+	setenv("PTSTUB_COMM",
+	       endpoint->kind == ENDPOINT_UNIX
+	               ? xasprintf("unix:%s", endpoint->name)
+	               : xasprintf(strchr(endpoint->name, ':') ? "[%s]:%u" : "%s:%u", endpoint->name,
+	                           endpoint->port),
+	       1);
+	execl("/bin/sh", "sh", "-c", watch->command, NULL);
+	_exit(127);
+}
+
+void crash_watch_hold(struct crash_watch *watch, struct inferior *inferior)
+{
+	const struct stop *stop = &unattended_culprit(inferior)->stop;
+	struct subject *subject = collector_subject(watch->control->collector, inferior->process);
+
+	if (subject)
+		subject->held = true;
+	log_message("process %d (%s) has got a fatal %s in thread %d", stop->pid,
+	            proc_thread_name(stop->pid).text, format_signal(stop->event.signal).text, stop->tid);
+	inferior->on_crash_pid = watch->command ? run_command(watch, stop) : 0;
+	inferior->held_until = monotonic_now() + ON_CRASH_PATIENCE_SECONDS * NS_PER_SECOND;
+	if (inferior->on_crash_pid < 0)
+		log_message("cannot run the --on-crash command: %s", strerror(errno));
+	if (inferior->on_crash_pid <= 0)
+		begin_hold(watch, inferior);
+	update(watch);
+}
+
+void crash_watch_child_exited(struct crash_watch *watch, pid_t pid, int wait_status)
+{
+	const struct process *process;
+
+	TAILQ_FOREACH(process, &watch->control->target.processes, link) {
+		if (inferior_of(process)->fate != FATE_HELD || inferior_of(process)->on_crash_pid != pid)
+			continue;
+		if (wait_status)
+			log_message("the --on-crash command failed with status %d",
+			            shell_status(wait_status));
+		begin_hold(watch, inferior_of(process));
+	}
+	update(watch);
+}
