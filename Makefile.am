@@ -179,6 +179,7 @@ libclient_a_SOURCES = \
 	client/commands/report.c \
 	client/commands/run.c \
 	client/commands/story.c \
+	client/commands/run_options.c client/commands/run_options.h \
 	client/commands/tunnel.c \
 	client/decode/code.c client/decode/code.h \
 	client/decode/cpu_reader.c client/decode/cpu_reader.h \
@@ -246,6 +247,7 @@ client/export/html.o: client/export/page.html client/export/page.js
 dist_doc_DATA = README.md \
 	doc/architecture.md \
 	doc/bundles.md \
+	doc/ci.md \
 	doc/figures.md \
 	doc/gdb.md \
 	doc/hardware.md \
@@ -316,6 +318,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/e2e/test_tls.py \
 	tests/e2e/test_trace_packets.py \
 	tests/e2e/test_translate.py \
+	tests/e2e/test_wrapper.py \
 	tests/fuzz/fuzz.h \
 	tests/fuzz/fuzz.py \
 	tests/fuzz/fuzz_bundle.c \
@@ -338,6 +341,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/programs/debuggee.c \
 	tests/programs/expansions.c \
 	tests/programs/failures.c \
+	tests/programs/family.c \
 	tests/programs/feeder.c \
 	tests/programs/flow.c \
 	tests/programs/goroutines.go \

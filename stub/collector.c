@@ -369,7 +369,7 @@ void collector_thread_exited(struct collector *collector, struct thread *thread)
 	}
 	/* The last chance to copy code that has no file. */
 	if (segment && thread->process->thread_count == 1 && thread->state == THREAD_STOPPED &&
- !thread->process->trace_unwanted)
+	    !thread->process->trace_unwanted)
 		segment_capture_code(segment, thread);
 	if (recording && !dying)
 		history_trim(collector);

@@ -50,7 +50,7 @@ struct recording {
 	struct buf stack; /* from the stack pointer up */
 
 	bool ended;
-	bool treasured; /* its process crashed */
+	bool treasured;       /* its process crashed */
 	bool spent;           /* a follower has all of it, and only the description is left */
 	uint64_t fingerprint; /* of the trace that GDB last read */
 	TAILQ_ENTRY(recording) link;

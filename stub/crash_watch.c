@@ -16,7 +16,8 @@ static void begin_hold(const struct crash_watch *watch, struct inferior *inferio
 	inferior->on_crash_pid = 0;
 	inferior->held_until = monotonic_now() + watch->hold_seconds * NS_PER_SECOND;
 	if (watch->hold_seconds)
-		log_message("holding process %d for %" PRIu64 " seconds; pull its trace, or connect a "
+		log_message("holding process %d for %" PRIu64
+		            " seconds; pull its trace, or connect a "
 		            "debugger",
 		            inferior->process->pid, watch->hold_seconds);
 }
@@ -85,8 +86,8 @@ static pid_t run_command(const struct crash_watch *watch, const struct stop *sto
 	setenv("PTSTUB_COMM",
 	       endpoint->kind == ENDPOINT_UNIX
 	               ? xasprintf("unix:%s", endpoint->name)
-	               : xasprintf(strchr(endpoint->name, ':') ? "[%s]:%u" : "%s:%u", endpoint->name,
-	                           endpoint->port),
+	               : xasprintf(strchr(endpoint->name, ':') ? "[%s]:%u" : "%s:%u",
+	                           endpoint->name, endpoint->port),
 	       1);
 	execl("/bin/sh", "sh", "-c", watch->command, NULL);
 	_exit(127);
@@ -100,7 +101,8 @@ void crash_watch_hold(struct crash_watch *watch, struct inferior *inferior)
 	if (subject)
 		subject->held = true;
 	log_message("process %d (%s) has got a fatal %s in thread %d", stop->pid,
-	            proc_thread_name(stop->pid).text, format_signal(stop->event.signal).text, stop->tid);
+	            proc_thread_name(stop->pid).text, format_signal(stop->event.signal).text,
+	            stop->tid);
 	inferior->on_crash_pid = watch->command ? run_command(watch, stop) : 0;
 	inferior->held_until = monotonic_now() + ON_CRASH_PATIENCE_SECONDS * NS_PER_SECOND;
 	if (inferior->on_crash_pid < 0)
@@ -115,7 +117,8 @@ void crash_watch_child_exited(struct crash_watch *watch, pid_t pid, int wait_sta
 	const struct process *process;
 
 	TAILQ_FOREACH(process, &watch->control->target.processes, link) {
-		if (inferior_of(process)->fate != FATE_HELD || inferior_of(process)->on_crash_pid != pid)
+		if (inferior_of(process)->fate != FATE_HELD ||
+		    inferior_of(process)->on_crash_pid != pid)
 			continue;
 		if (wait_status)
 			log_message("the --on-crash command failed with status %d",

@@ -10,7 +10,7 @@
 
 struct crash_watch {
 	struct control *control;
-	const char *command; /* borrowed, or NULL */
+	const char *command;             /* borrowed, or NULL */
 	const struct endpoint *endpoint; /* borrowed */
 	uint64_t hold_seconds;
 	struct watch timer;

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "linux/process/memory.h"
+#include "linux/process/obstacles.h"
 #include "linux/process/registers.h"
 #include "linux/process/run.h"
 #include "stub/bytecode.h"
@@ -9,7 +10,6 @@
 #include "stub/inferiors.h"
 #include "stub/register_set.h"
 #include "stub/unattended.h"
-#include "linux/process/obstacles.h"
 #include "support/log.h"
 
 static bool read_program_memory(void *thread, uint64_t address, void *out, size_t size)
@@ -71,7 +71,7 @@ static bool wants_syscall(void *context, struct thread *thread, int syscall)
 	if (!inferior_of(thread->process)->debugged)
 		return thread->in_syscall && obstacle_of_call(thread).pid;
 	return thread->resume.report_syscalls && (control->stepping_over == task_of(thread) ||
-	       catches(inferior_of(thread->process), syscall));
+	                                          catches(inferior_of(thread->process), syscall));
 }
 
 static bool on_signal(struct control *control, struct task *task, int signal)

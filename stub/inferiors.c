@@ -180,7 +180,8 @@ static struct process *choose_recorded(const struct control *control)
 	TAILQ_FOREACH(process, &control->target.processes, link) {
 		if (inferior_of(process)->fate == FATE_HELD)
 			return process;
-		if (!chosen && !inferior_of(process)->debugged && inferior_of(process)->fate == FATE_NONE)
+		if (!chosen && !inferior_of(process)->debugged &&
+		    inferior_of(process)->fate == FATE_NONE)
 			chosen = process;
 	}
 	return chosen;

@@ -1,10 +1,10 @@
 #include "stub/options.h"
 
-#include "stub/crash_watch.h"
-
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+
+#include "stub/crash_watch.h"
 
 static const char usage[] =
 	"Usage: ptstub [OPTIONS] COMM PROGRAM [ARG...]\n"
@@ -22,7 +22,8 @@ static const char usage[] =
 	"  --record             trace the program at once and let it run, with no client\n"
 	"  --buffer=SIZE        trace to keep for each thread with --record (default 1M)\n"
 	"  --on-crash=COMMAND   with --record, run this at a fatal signal, before it is delivered\n"
-	"  --hold=SECONDS       then wait this long for a client; with either, end as PROGRAM does\n"
+	"  --hold=SECONDS       then wait this long for a client; with either, end as PROGRAM "
+        "does\n"
 	"  --check              say which engines work here, and how to allow the others\n"
 	"  --json               with --check, print JSON\n"
 	"\n"
@@ -122,7 +123,8 @@ static int set_hold(struct options *options, const char *value, struct error *er
 {
 	options->holds = true;
 	if (parse_decimal(value, HOLD_MAX_SECONDS, &options->hold_seconds) < 0)
-		return fail(error, EINVAL, "--hold takes whole seconds, up to a week's, not '%s'", value);
+		return fail(error, EINVAL, "--hold takes whole seconds, up to a week's, not '%s'",
+		            value);
 	return 0;
 }
 

@@ -232,7 +232,7 @@ void recording_end(struct collector *collector, struct recording *recording)
 static void spend(struct collector *collector, struct recording *recording)
 {
 	TAILQ_REMOVE(recording->treasured ? &collector->treasures : &collector->history, recording,
- history_link);
+	             history_link);
 	collector->history_size -= cost_of(recording);
 	store_clear(&recording->store);
 	buf_free(&recording->stack);

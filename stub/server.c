@@ -303,7 +303,7 @@ static void announce_departures(const struct server *server)
 
 	TAILQ_FOREACH(process, &server->control.target.processes, link) {
 		if (inferior_of(process)->hidden || inferior_of(process)->followed ||
- !server->control.announces_exits)
+		    !server->control.announces_exits)
 			continue;
 		if (process->launched && !inferior_of(process)->recorded)
 			log_plain("Killing process(es): %d", process->pid);

@@ -313,7 +313,7 @@ static void freeze_segment(struct snapshot *snapshot, struct segment *segment)
 	}
 	segment_check_cpus(segment);
 	if (process->thread_count)
- segment_capture_code(segment, TAILQ_FIRST(&process->threads));
+		segment_capture_code(segment, TAILQ_FIRST(&process->threads));
 }
 
 void snapshot_begin(struct snapshot *snapshot, struct collector *collector)
@@ -334,7 +334,8 @@ void snapshot_finish(struct snapshot *snapshot)
 
 	if (!snapshot->collector || snapshot->taken)
 		return;
-	for (size_t position = 0; (recording = idmap_next(&snapshot->collector->by_id, &position));) {
+	for (size_t position = 0;
+	     (recording = idmap_next(&snapshot->collector->by_id, &position));) {
 		struct frozen *frozen = idmap_get(&snapshot->frozen, recording->id);
 
 		if (!frozen)

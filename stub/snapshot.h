@@ -12,9 +12,9 @@ struct frozen {
 struct snapshot {
 	bool taken;
 	struct collector *collector; /* once it is begun */
-	struct buf description; /* JSON */
-	struct idmap frozen;    /* the live recordings, by id */
-	struct idmap modules;   /* by id: where each was, for snapshot_find_module() */
+	struct buf description;      /* JSON */
+	struct idmap frozen;         /* the live recordings, by id */
+	struct idmap modules;        /* by id: where each was, for snapshot_find_module() */
 };
 
 /* Replace @snapshot. Every process is still. They may be resumed before the slow half, which must

@@ -11,7 +11,8 @@
 
 #define ECHO_NS NS_PER_SECOND
 
-bool unattended_follow(struct control *control, const struct inferior *parent, struct inferior *child)
+bool unattended_follow(struct control *control, const struct inferior *parent,
+                       struct inferior *child)
 {
 	const struct subject *elder = collector_subject(control->collector, parent->process);
 	struct process *process = child->process;
@@ -21,8 +22,9 @@ bool unattended_follow(struct control *control, const struct inferior *parent, s
 		return false;
 	child->followed = process->may_be_released = true;
 	if (process->memory->fd < 0) {
-		log_message("process %d is not recorded: it is not dumpable, and the stub is not root",
-		            process->pid);
+		log_message(
+			"process %d is not recorded: it is not dumpable, and the stub is not root",
+			process->pid);
 		return false;
 	}
 	if (inferior_record(control, child, &elder->record_options, &error) < 0) {
@@ -47,15 +49,17 @@ static void halt(struct control *control, struct inferior *inferior, enum fate f
 	}
 }
 
-static void release(struct control *control, struct inferior *inferior, const char *why, bool routine)
+static void release(struct control *control, struct inferior *inferior, const char *why,
+                    bool routine)
 {
 	struct subject *subject = collector_subject(control->collector, inferior->process);
 
 	if (inferior->debugged || inferior->fate != FATE_NONE)
 		return;
 	if (!routine)
-		log_message("process %d (%s) is no longer recorded, because %s", inferior->process->pid,
-		            proc_thread_name(inferior->process->pid).text, why);
+		log_message("process %d (%s) is no longer recorded, because %s",
+		            inferior->process->pid, proc_thread_name(inferior->process->pid).text,
+		            why);
 	if (subject)
 		replace_string(&subject->released, xstrdup(why));
 	halt(control, inferior, FATE_LEAVING);
@@ -142,12 +146,14 @@ bool unattended_event(struct control *control, struct task *task, const struct e
 		return true;
 	case EVENT_EXEC:
 		/* The others have gone, and with them any crash of theirs. */
-		if (inferior_of(process)->fate == FATE_CRASHING || inferior_of(process)->fate == FATE_DYING)
+		if (inferior_of(process)->fate == FATE_CRASHING ||
+		    inferior_of(process)->fate == FATE_DYING)
 			inferior_set_free(control, inferior_of(process));
 		if (thread_is_32_bit(task->thread))
-			release(control, inferior_of(process), "it runs a 32-bit program", true);
+			release(control, inferior_of(process), "it runs a 32-bit program", false);
 		else if (process->memory->fd < 0)
-			release(control, inferior_of(process), "its program is not readable", false);
+			release(control, inferior_of(process), "its program is not readable",
+			        false);
 		return false;
 	default:
 		return false;

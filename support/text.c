@@ -3,12 +3,12 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <signal.h>
 #include <strings.h>
+#include <sys/wait.h>
 
 /* The length of the well-formed UTF-8 character at @text, or 0. */
 static size_t utf8_decode(const uint8_t *text, size_t size, uint32_t *code)
@@ -251,8 +251,8 @@ const char *skip_prefix(const char *text, const char *prefix)
 
 bool signal_dumps_core(int signal)
 {
-	static const int signals[] = { SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS,
-		                       SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS };
+	static const int signals[] = { SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,
+		                       SIGFPE,  SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS };
 
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		if (signals[i] == signal)

@@ -191,6 +191,21 @@ static int remove_entry(const char *path, UNUSED const struct stat *file, UNUSED
 	return 0;
 }
 
+void staging_withdraw(const struct staging *staging)
+{
+	static const char *const entries[] = { BUNDLE_DESCRIPTION, BUNDLE_LLDB_DESCRIPTION,
+		                               "traces", "modules" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
+		char *path = xasprintf("%s/%s", staging->destination, entries[i]);
+
+		nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+		free(path);
+	}
+	if (!staging->inside)
+		rmdir(staging->destination);
+}
+
 void staging_free(struct staging *staging)
 {
 	if (staging->folder)

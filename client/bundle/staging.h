@@ -23,6 +23,9 @@ int staging_check(const char *destination, struct error *error);
 int staging_begin(struct staging *staging, const char *destination, struct error *error);
 int staging_commit(struct staging *staging, struct error *error);
 
+/* Remove the bundle that was committed, and nothing else that has been put there. */
+void staging_withdraw(const struct staging *staging);
+
 /* Remove whatever was not committed. */
 void staging_free(struct staging *staging);
 

@@ -286,14 +286,15 @@ void code_map_add_names(struct code_map *map, pid_t tid)
 	/* The name has the pid as the process knows it. Anyone could have made such a file. */
 	path = xasprintf("/proc/%d/root/tmp/perf-%d.map", tid, status.own_pid);
 	fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-	if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == status.uid &&
-	    (uint64_t)file.st_size <= MODULE_COPY_LIMIT) {
+	if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
+	    file.st_uid == status.uid && (uint64_t)file.st_size <= MODULE_COPY_LIMIT) {
 		ssize_t got;
 
 		if (!map->names)
 			map->names = add_module(map, xasprintf("/tmp/perf-%d.map", status.pid), 0);
 		buf_truncate(&map->names->copy, 0);
-		got = read(fd, buf_reserve(&map->names->copy, (size_t)file.st_size), (size_t)file.st_size);
+		got = read(fd, buf_reserve(&map->names->copy, (size_t)file.st_size),
+		           (size_t)file.st_size);
 		buf_commit(&map->names->copy, got > 0 ? (size_t)got : 0);
 		map->names->size = map->names->copy.size;
 	}

@@ -38,7 +38,7 @@ struct code_map {
 	bool confirmed;               /* every instruction goes through code_map_confirm() */
 	size_t version_bytes;         /* copied by that */
 	uint64_t replaced_tsc;        /* when code last took the place of older code, or 0 */
-	struct module *names; /* the one that holds the perf map, or NULL */
+	struct module *names;         /* the one that holds the perf map, or NULL */
 	VEC(size_t) regions;          /* indexes of the mappings that are not such copies */
 	struct idmap versions;        /* a page's address to its newest copy's index, plus one */
 };

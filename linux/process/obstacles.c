@@ -28,7 +28,8 @@ bool file_needs_set_id(const char *path)
 	struct stat file;
 
 	return stat(path, &file) == 0 && S_ISREG(file.st_mode) &&
-	       (file.st_mode & (S_ISUID | S_ISGID) || getxattr(path, "security.capability", NULL, 0) > 0) &&
+	       (file.st_mode & (S_ISUID | S_ISGID) ||
+	        getxattr(path, "security.capability", NULL, 0) > 0) &&
 	       !may_trace_anything();
 }
 
@@ -65,10 +66,12 @@ struct obstacle obstacle_of_call(struct thread *thread)
 		break;
 	case SYS_ptrace:
 		if (regs->rdi == PTRACE_TRACEME)
-			return (struct obstacle){ thread->tid, "it asks its parent to trace it", false };
+			return (struct obstacle){ thread->tid, "it asks its parent to trace it",
+				                  false };
 		if ((regs->rdi == PTRACE_ATTACH || regs->rdi == PTRACE_SEIZE) &&
 		    target_find_thread(thread->process->target, (pid_t)regs->rsi))
-			return (struct obstacle){ (pid_t)regs->rsi, "another process traces it", false };
+			return (struct obstacle){ (pid_t)regs->rsi, "another process traces it",
+				                  false };
 		break;
 	case SYS_execve:
 		if (exec_needs_set_id(thread, AT_FDCWD, regs->rdi))

@@ -124,18 +124,18 @@ struct process {
 	struct watchpoints watchpoints;
 	TAILQ_HEAD(, thread) threads; /* live ones only, oldest first */
 	size_t thread_count;
-	size_t running_count;   /* THREAD_RUNNING and THREAD_HELD */
-	pid_t vfork_parent;     /* the thread that waits for it, or 0 */
-	bool launched;          /* by us, or forked from one that was */
-	bool trace_unwanted;    /* what engines have not encoded yet may be dropped */
+	size_t running_count;      /* THREAD_RUNNING and THREAD_HELD */
+	pid_t vfork_parent;        /* the thread that waits for it, or 0 */
+	bool launched;             /* by us, or forked from one that was */
+	bool trace_unwanted;       /* what engines have not encoded yet may be dropped */
 	bool forgotten_on_success; /* that is so once it exits with 0 */
-	bool wary;              /* the observer hears of calls that an engine stops at anyway */
-	bool may_be_released;   /* rather than traced slowly */
-	char *obstacle;         /* why an engine asks for that; it then stops a thread */
-	bool tied;              /* it is killed if we die */
-	bool dying;             /* its threads are going, and an exit or an exec will follow */
-	bool signalled_by_perf; /* see thread_nudge() */
-	bool leader_untraced;   /* the first thread had exited before we attached */
+	bool wary;                 /* the observer hears of calls that an engine stops at anyway */
+	bool may_be_released;      /* rather than traced slowly */
+	char *obstacle;            /* why an engine asks for that; it then stops a thread */
+	bool tied;                 /* it is killed if we die */
+	bool dying;                /* its threads are going, and an exit or an exec will follow */
+	bool signalled_by_perf;    /* see thread_nudge() */
+	bool leader_untraced;      /* the first thread had exited before we attached */
 	struct run_hook *hook;
 	void *owner; /* for the observer */
 	TAILQ_ENTRY(process) link;

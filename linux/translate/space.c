@@ -65,7 +65,7 @@ bool space_prepare(struct space *space, struct thread *thread)
 	} else if (space->refused) {
 		log_message("process %d is single-stepped, which is very slow: %s",
 		            thread->process->pid, error.text);
-}
+	}
 	return false;
 }
 

@@ -323,7 +323,8 @@ static int kill_tree(struct request *request)
 	const struct process *process;
 
 	if (!request->session->server->ran_deferred)
-		return fail(request->error, EPERM, "only a program of Qptstub.run can be killed so");
+		return fail(request->error, EPERM,
+		            "only a program of Qptstub.run can be killed so");
 	TAILQ_FOREACH(process, &control->target.processes, link)
 		inferior_kill(control, inferior_of(process));
 	/* It may have been released. */

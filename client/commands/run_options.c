@@ -1,0 +1,109 @@
+#include "client/commands/run_options.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "client/commands/capture.h"
+
+#define LONGEST_TIMEOUT 1e9
+
+static const char usage[] =
+	"Usage: ptscope run [OPTIONS] -- COMMAND [ARG...]\n"
+	"Run COMMAND, recording every branch of it and its children. If it fails, tell how, and\n"
+	"save a bundle.\n"
+	"\n"
+	"  -o, --output=DIR     the bundle; %n is the command's name and %p its pid\n"
+	"                       (default " DEFAULT_OUTPUT ")\n"
+	"  --keep=WHEN          failed (the default) or always\n"
+	"  --timeout=SECONDS    save the trace and kill the command after this long\n"
+	"  --engine=ENGINE      auto (the default), hardware, translate or step\n"
+	"  --buffer=SIZE        trace to keep for each thread or CPU (default 1M)\n"
+	"  --full               keep the whole run instead\n"
+	"  --timing             record the time of every call and return\n"
+	"  --per-cpu            trace each CPU instead of each thread\n"
+	"  --junit=FILE         write the result and the story as JUnit XML; %n and %p as above\n"
+	"  --json=FILE          the same as JSON\n"
+	"\n"
+	"The exit status is the command's: 128+N if signal N killed it, 124 after a timeout,\n"
+	"125 if ptscope itself failed, 126 if it could not be run, 127 if it was not found.\n"
+	"\n"
+	"Examples:\n"
+	"  ptscope run -- ./unit-tests\n"
+	"  ptscope run --keep=always --full -o ls.trace -- ls -l\n";
+
+static int set_option(struct run_options *run, int option, struct error *error)
+{
+	char *end;
+
+	switch (option) {
+	case 'o':
+		run->output = optarg;
+		return 0;
+	case 'e':
+		run->engine = optarg;
+		return 0;
+	case 'x':
+		run->junit = optarg;
+		return 0;
+	case 'j':
+		run->json = optarg;
+		return 0;
+	case 'k':
+		run->keep_always = strcmp(optarg, "always") == 0;
+		if (!run->keep_always && strcmp(optarg, "failed") != 0)
+			return fail(error, EINVAL, "--keep takes failed or always, not '%s'",
+			            optarg);
+		return 0;
+	case 't':
+		run->timeout = strtod(optarg, &end);
+		if (*end || !(run->timeout > 0 && run->timeout <= LONGEST_TIMEOUT))
+			return fail(error, EINVAL, "--timeout takes a number of seconds, not '%s'",
+			            optarg);
+		return 0;
+	case 'b':
+		return store_parse_size(optarg, &run->buffer, error);
+	default:
+		run->full |= option == 'f';
+		run->per_cpu |= option == 'c';
+		run->timing |= option == 'T';
+		return 0;
+	}
+}
+
+int run_options_parse(struct run_options *run, int count, char **arguments)
+{
+	static const struct option options[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "keep", required_argument, NULL, 'k' },
+		{ "timeout", required_argument, NULL, 't' },
+		{ "engine", required_argument, NULL, 'e' },
+		{ "buffer", required_argument, NULL, 'b' },
+		{ "full", no_argument, NULL, 'f' },
+		{ "per-cpu", no_argument, NULL, 'c' },
+		{ "timing", no_argument, NULL, 'T' },
+		{ "junit", required_argument, NULL, 'x' },
+		{ "json", required_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	struct error error;
+	int status = 0;
+
+	*run = (struct run_options){ .output = DEFAULT_OUTPUT, .engine = "auto" };
+	for (int option;
+	     status == 0 && (option = next_option(count, arguments, "+:o:h", options)) >= 0;) {
+		if (option == '?')
+			return STATUS_OUR_FAILURE;
+		if (option == 'h')
+			return fputs(usage, stdout) < 0;
+		status = set_option(run, option, &error);
+	}
+	if (status == 0 && run->full && run->buffer)
+		status = fail(&error, EINVAL, "choose either --buffer or --full");
+	if (status == 0 && optind == count)
+		status = fail(&error, EINVAL, "name a command to run");
+	if (status < 0)
+		usage_error(arguments[0], error.text);
+	run->command = arguments + optind;
+	return status < 0 ? STATUS_OUR_FAILURE : -1;
+}

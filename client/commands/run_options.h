@@ -1,0 +1,24 @@
+/* The command line of ptscope run. */
+#pragma once
+
+#include "support/base.h"
+
+#define STATUS_OUR_FAILURE 125
+
+/* Strings are borrowed from the command line. */
+struct run_options {
+	const char *output;
+	const char *engine;
+	const char *junit;
+	const char *json;
+	bool keep_always;
+	bool full;
+	bool per_cpu;
+	bool timing;
+	size_t buffer;  /* 0 for the default */
+	double timeout; /* 0 for none */
+	char **command;
+};
+
+/* Returns -1 to go on, or else the exit status, having said why. */
+int run_options_parse(struct run_options *run, int count, char **arguments);
