@@ -299,6 +299,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/bench/target.c \
 	tests/bench/translate_speed.py \
 	tests/bench/workload.c \
+	tests/bench/wrapper_speed.py \
 	tests/e2e/harness.py \
 	tests/e2e/protocol.py \
 	tests/e2e/random_program.py \

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sys/epoll.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "linux/process/lifecycle.h"
@@ -23,8 +21,9 @@ static void begin_hold(const struct crash_watch *watch, struct inferior *inferio
 }
 
 /* Act on the times that have come, and set the timer for the next. */
-static void update(struct crash_watch *watch)
+static void update(struct timer *timer)
 {
+	struct crash_watch *watch = CONTAINER_OF(timer, struct crash_watch, timer);
 	const struct process *process;
 	uint64_t next = 0;
 
@@ -42,31 +41,24 @@ static void update(struct crash_watch *watch)
 		else if (!next || inferior->held_until < next)
 			next = inferior->held_until;
 	}
-	timerfd_settime(watch->timer.fd, TFD_TIMER_ABSTIME,
-	                &(struct itimerspec){ .it_value = { (time_t)(next / NS_PER_SECOND),
-	                                                    (long)(next % NS_PER_SECOND) } },
-	                NULL);
+	if (next)
+		timer_set(timer, timer->loop, next - min_u64(next, monotonic_now()), update);
 }
 
-static void on_timer(struct watch *timer)
+int crash_watch_start(struct crash_watch *watch, struct error *error)
 {
-	update(CONTAINER_OF(timer, struct crash_watch, timer));
-}
+	/* Only the first setting can fail, so make it now. */
+	int status = timer_set(&watch->timer, watch->control->collector->loop, 0, update);
 
-int crash_watch_start(struct crash_watch *watch, struct loop *loop, struct error *error)
-{
-	watch->timer = (struct watch){ .fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC),
-		                       .ready = on_timer };
-	if (watch->timer.fd < 0 || loop_watch(loop, &watch->timer, EPOLLIN) < 0)
-		return fail_errno(error, errno, "cannot create a timer");
+	if (status < 0)
+		return fail_errno(error, -status, "cannot create a timer");
 	watch->control->crash_watch = watch;
 	return 0;
 }
 
 void crash_watch_free(struct crash_watch *watch)
 {
-	if (watch->timer.ready)
-		close_fd(&watch->timer.fd);
+	timer_free(&watch->timer);
 }
 
 /* The facts go in variables, so that none is ever read as part of the command. */
@@ -109,7 +101,7 @@ void crash_watch_hold(struct crash_watch *watch, struct inferior *inferior)
 		log_message("cannot run the --on-crash command: %s", strerror(errno));
 	if (inferior->on_crash_pid <= 0)
 		begin_hold(watch, inferior);
-	update(watch);
+	update(&watch->timer);
 }
 
 void crash_watch_child_exited(struct crash_watch *watch, pid_t pid, int wait_status)
@@ -125,5 +117,5 @@ void crash_watch_child_exited(struct crash_watch *watch, pid_t pid, int wait_sta
 			            shell_status(wait_status));
 		begin_hold(watch, inferior_of(process));
 	}
-	update(watch);
+	update(&watch->timer);
 }

@@ -13,11 +13,11 @@ struct crash_watch {
 	const char *command;             /* borrowed, or NULL */
 	const struct endpoint *endpoint; /* borrowed */
 	uint64_t hold_seconds;
-	struct watch timer;
+	struct timer timer;
 };
 
-/* Fill in the rest first. Returns 0 or a negative errno; free @watch in either case. */
-int crash_watch_start(struct crash_watch *watch, struct loop *loop, struct error *error);
+/* Fill in the rest first. Returns 0 or a negative errno. A zeroed one can be freed too. */
+int crash_watch_start(struct crash_watch *watch, struct error *error);
 void crash_watch_free(struct crash_watch *watch);
 
 /* The still process is at a fatal signal. It gets that later, unless a debugger has come. */

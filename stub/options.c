@@ -23,7 +23,7 @@ static const char usage[] =
 	"  --buffer=SIZE        trace to keep for each thread with --record (default 1M)\n"
 	"  --on-crash=COMMAND   with --record, run this at a fatal signal, before it is delivered\n"
 	"  --hold=SECONDS       then wait this long for a client; with either, end as PROGRAM "
-        "does\n"
+	"does\n"
 	"  --check              say which engines work here, and how to allow the others\n"
 	"  --json               with --check, print JSON\n"
 	"\n"

@@ -23,10 +23,10 @@ struct options {
 	int fd; /* a connected socket in place of the endpoint, or -1 */
 	struct tls_files tls;
 	struct users allowed_users;
-	bool insecure;
 	char **program; /* with its arguments; NULL if there is none */
 	struct strings wrapper;
 	pid_t attach_pid;
+	bool insecure;
 	bool multi;
 	bool once;
 	bool check;
@@ -39,9 +39,9 @@ struct options {
 	unsigned disabled_packets;
 	const struct engine *engine; /* NULL for auto */
 	bool record;
+	bool holds;
 	size_t buffer;
 	const char *on_crash;
-	bool holds;
 	uint64_t hold_seconds;
 };
 

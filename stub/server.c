@@ -230,7 +230,7 @@ static int start_target(struct server *server, struct error *error)
 		                                    .endpoint = &server->gate.listener.endpoint,
 		                                    .hold_seconds = options->hold_seconds };
 	if ((options->holds || options->on_crash) &&
-	    crash_watch_start(&server->crash_watch, &server->loop, error) < 0)
+	    crash_watch_start(&server->crash_watch, error) < 0)
 		return error_status(error);
 	return inferior_record(&server->control, inferior, &recording, error);
 }

@@ -37,7 +37,7 @@ class Tree(Wrapped):
         for_lldb = json.loads((self.folder / "bundle/trace.json").read_text())
         self.assertEqual([process["pid"] for process in for_lldb["processes"]], [ends[1]["pid"]])
         self.assertIn("family`status_of", self.lldb("trace load bundle/trace.json",
-                                                "thread trace dump instructions -c 3"))
+                                                    "thread trace dump instructions -c 3"))
 
     def test_keep_always_keeps_children_that_pass(self):
         self.wrap("--keep=always", "--", "sh", "-c", "/bin/true; /bin/true; exit")

@@ -90,15 +90,13 @@ static void identity(void)
 
 static void on_term(int signal)
 {
-	terms += signal == SIGTERM;
-	CHECK(write(1, "signal\n", 7) == 7);
+	terms += write(1, "signal\n", 7) == 7;
 }
 
 /* Survives SIGTERM, and at the end of its input exits with the number that it got, less one. */
 static void stubborn(void)
 {
 	signal(SIGTERM, on_term);
-	signal(SIGUSR2, on_term);
 	CHECK(write(1, "ready\n", 6) == 6);
 	while (getchar() != EOF)
 		continue;
