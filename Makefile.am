@@ -178,8 +178,8 @@ libclient_a_SOURCES = \
 	client/commands/reader.c client/commands/reader.h \
 	client/commands/report.c \
 	client/commands/run.c \
-	client/commands/story.c \
 	client/commands/run_options.c client/commands/run_options.h \
+	client/commands/story.c \
 	client/commands/tunnel.c \
 	client/decode/code.c client/decode/code.h \
 	client/decode/cpu_reader.c client/decode/cpu_reader.h \

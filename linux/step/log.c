@@ -66,6 +66,11 @@ void walker_apply(struct stepper *stepper, struct walker *walker, const struct a
 	struct lane *lane;
 
 	if (act->kind == ACT_STOP || act->unknown_code) {
+		/* Or the last instructions would seem to have taken no time. */
+		if (walker->own && walker->lane && act->tsc) {
+			walker->lane->moment = act->tsc;
+			encoder_stamp(&walker->lane->encoder);
+		}
 		walker->strayed |= act->unknown_code;
 		leave_lane(walker);
 		return;

@@ -13,8 +13,11 @@ static void do_nothing(UNUSED struct tracer *tracer)
 
 static struct tracer *open_full(const struct tracer_config *config, UNUSED struct error *error)
 {
-	static const struct tracer_ops ops = { do_nothing, do_nothing, do_nothing, do_nothing,
-		                               do_nothing };
+	static const struct tracer_ops ops = { .pause = do_nothing,
+		                               .resume = do_nothing,
+		                               .collect = do_nothing,
+		                               .reconsider = do_nothing,
+		                               .close = do_nothing };
 	static struct tracer tracer = { &ops };
 	static uint8_t trace[RING];
 
