@@ -31,6 +31,7 @@ libcommon_a_SOURCES = \
 	packets/trace_json.c packets/trace_json.h \
 	support/base.c support/base.h \
 	support/buf.c support/buf.h \
+	support/cursor.h \
 	support/elf_id.c support/elf_id.h \
 	support/error.c support/error.h \
 	support/file.c support/file.h \
@@ -147,6 +148,7 @@ bin_PROGRAMS += ptscope
 noinst_LIBRARIES += libclient.a
 dist_man_MANS += \
 	doc/ptscope-dump.1 \
+	doc/ptscope-import.1 \
 	doc/ptscope-pull.1 \
 	doc/ptscope.1
 endif
@@ -157,6 +159,7 @@ ptscope_LDADD = $(CLIENT_LIBS) $(COMMON_LIBS)
 libclient_a_SOURCES = \
 	client/bundle/blob.c client/bundle/blob.h \
 	client/bundle/bundle.c client/bundle/bundle.h \
+	client/bundle/descriptions.c client/bundle/descriptions.h \
 	client/bundle/lldb.c \
 	client/bundle/read_own.c \
 	client/bundle/relevance.c client/bundle/relevance.h \
@@ -173,6 +176,7 @@ libclient_a_SOURCES = \
 	client/commands/connection.c client/commands/connection.h \
 	client/commands/dump.c \
 	client/commands/export.c \
+	client/commands/import.c \
 	client/commands/info.c \
 	client/commands/pull.c \
 	client/commands/reader.c client/commands/reader.h \
@@ -201,9 +205,27 @@ libclient_a_SOURCES = \
 	client/export/page.html client/export/page.js \
 	client/export/perf.c \
 	client/export/perf_file.c client/export/perf_file.h \
+	client/export/perfetto.c \
+	client/export/timeline.c client/export/timeline.h \
+	client/export/trace_cmd.c \
+	client/export/trace_dat.c client/export/trace_dat.h \
 	client/history/history.c client/history/history.h \
+	client/history/kernel_lane.c client/history/kernel_lane.h \
 	client/history/lane.c client/history/lane.h \
 	client/history/wording.c client/history/wording.h \
+	client/import/buffers.c client/import/buffers.h \
+	client/import/description.c client/import/description.h \
+	client/import/finder.c client/import/finder.h \
+	client/import/import.c client/import/import.h \
+	client/import/recording.c client/import/recording.h \
+	client/import/records.c client/import/records.h \
+	client/import/runs.c client/import/runs.h \
+	client/import/sorting.c client/import/sorting.h \
+	client/import/tasks.c client/import/tasks.h \
+	client/import/track.c client/import/track.h \
+	client/kernel/extract.c client/kernel/extract.h \
+	client/kernel/kernel_trace.c client/kernel/kernel_trace.h \
+	client/kernel/outline.c client/kernel/outline.h \
 	client/progress.c client/progress.h \
 	client/pull/bridge.c client/pull/bridge.h \
 	client/pull/download.c client/pull/download.h \
@@ -251,6 +273,7 @@ dist_doc_DATA = README.md \
 	doc/figures.md \
 	doc/gdb.md \
 	doc/hardware.md \
+	doc/interchange.md \
 	doc/limits.md \
 	doc/lldb.md \
 	doc/packets.md \
@@ -301,14 +324,19 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/bench/workload.c \
 	tests/bench/wrapper_speed.py \
 	tests/e2e/harness.py \
+	tests/e2e/perf_data.py \
+	tests/e2e/perfetto_query.js \
 	tests/e2e/protocol.py \
 	tests/e2e/random_program.py \
 	tests/e2e/relay.py \
 	tests/e2e/test_access.py \
 	tests/e2e/test_awkward.py \
 	tests/e2e/test_exactness.py \
+	tests/e2e/test_export.py \
+	tests/e2e/test_flags.py \
 	tests/e2e/test_fuzz.py \
 	tests/e2e/test_gdb.py \
+	tests/e2e/test_import.py \
 	tests/e2e/test_install.py \
 	tests/e2e/test_lifecycle.py \
 	tests/e2e/test_lldb.py \
@@ -327,7 +355,9 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/fuzz/fuzz_elf_id.c \
 	tests/fuzz/fuzz_framing.c \
 	tests/fuzz/fuzz_handlers.c \
+	tests/fuzz/fuzz_perf_data.c \
 	tests/fuzz/fuzz_replies.c \
+	tests/fuzz/fuzz_trace_dat.c \
 	tests/fuzz/fuzz_trace_json.c \
 	tests/fuzz/rules.mk \
 	tests/fuzz/seeds.py \

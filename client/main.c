@@ -11,6 +11,7 @@ static const struct subcommand reading_commands[] = {
 	{ "calls", command_calls, "print its call trees" },
 	{ "report", command_report, "count calls, instructions and time over many bundles" },
 	{ "export", command_export, "write bundles as a page, a graph, or for other tools" },
+	{ "import", command_import, "make a bundle of perf's recording of Intel PT" },
 	{ 0 },
 };
 

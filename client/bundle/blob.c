@@ -25,7 +25,7 @@ static int copy_file(struct blob *blob, int fd, size_t size)
 	return got < 0 ? -errno : 0;
 }
 
-static int map_file(struct blob *blob, int fd)
+int blob_map(struct blob *blob, int fd)
 {
 	struct stat file;
 	void *space;
@@ -47,12 +47,24 @@ static int map_file(struct blob *blob, int fd)
 	return 0;
 }
 
+int open_scratch_file(void)
+{
+	const char *folder = getenv("TMPDIR");
+	char *path = xasprintf("%s/ptscope-XXXXXX", folder && *folder ? folder : "/tmp");
+	int fd = mkostemp(path, O_CLOEXEC);
+
+	if (fd >= 0)
+		unlink(path);
+	free(path);
+	return fd;
+}
+
 int blob_open(struct blob *blob, const char *path, struct error *error)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), status;
 
 	*blob = (struct blob){ 0 };
-	status = map_file(blob, fd);
+	status = blob_map(blob, fd);
 	close_fd(&fd);
 	if (status == 0)
 		return 0;

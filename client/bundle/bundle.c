@@ -142,7 +142,7 @@ int stream_load(const struct stream *stream, enum channel channel, struct blob *
 void process_describe_end(const struct process *process, struct buf *out)
 {
 	static const char *const phrases[EXIT_TIMEOUT + 1] = {
-		[EXIT_UNKNOWN] = "was saved by a debugger",
+		[EXIT_UNKNOWN] = "has no recorded end",
 		[EXIT_ALIVE] = "was still alive",
 		[EXIT_DETACHED] = "was detached from",
 		[EXIT_TIMEOUT] = "was still running at the timeout",

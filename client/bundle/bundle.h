@@ -12,6 +12,7 @@
 #define BUNDLE_DESCRIPTION "ptscope.json"
 #define BUNDLE_LLDB_DESCRIPTION "trace.json"
 #define BUNDLE_STORY "story.txt"
+#define ENGINE_IMPORTED "perf"
 /* The paths of modules that are copies of pages of memory. */
 #define MODULE_ANONYMOUS "[anonymous]"
 #define MODULE_PATCHED "[patched]"
@@ -161,6 +162,12 @@ const struct process *bundle_main_process(const struct bundle *bundle);
  * others waiting. NULL if there is none.
  */
 const struct stream *process_main_thread(const struct process *process);
+
+/* True if its conversion leads to the kernel's own clock, as in a file that perf itself wrote. */
+static inline bool bundle_has_perf_clock(const struct bundle *bundle)
+{
+	return bundle->kernel && strcmp(bundle->engine, ENGINE_IMPORTED) == 0;
+}
 
 /* A part that was not recorded is empty. Returns 0 or a negative errno. */
 int stream_load(const struct stream *stream, enum channel channel, struct blob *blob,

@@ -21,6 +21,7 @@ int command_dump(int count, char **arguments);
 int command_calls(int count, char **arguments);
 int command_report(int count, char **arguments);
 int command_export(int count, char **arguments);
+int command_import(int count, char **arguments);
 
 /* getopt_long(), except that a bad option is explained in our words and returned as '?'. */
 int next_option(int count, char **arguments, const char *letters, const struct option *options);

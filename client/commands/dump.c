@@ -19,6 +19,7 @@ static const char usage[] =
 	"  --chain[=DEPTH]      add the callers, up to 32 unless told\n"
 	"  --time=CLOCK         relative (the default) or wall\n"
 	"  --interleave         order all threads by time, instead of one after another\n"
+	"  --kernel-trace=FILE  merge in the kernel's events from a trace.dat; interleaves too\n"
 	"  --json               one JSON record on each line\n"
 	"\n"
 	"  --function=PATTERN   only in these functions; * and ? match as in a shell\n"
@@ -41,7 +42,7 @@ static int set_option(void *context, int option, const char *value, struct error
 
 	options->disassemble |= option == 'd';
 	options->source |= option == 'l';
-	options->interleave |= option == 'i';
+	options->interleave |= option == 'i' || option == 'k';
 	options->as_json |= option == 'j';
 	options->has_window |= option == 'a' || option == 'z';
 	options->has_cpu |= option == 'u';
@@ -58,6 +59,9 @@ static int set_option(void *context, int option, const char *value, struct error
 		options->chain = DEFAULT_CHAIN;
 		return value ? option_number("chain", value, 1, INT_MAX, &options->chain, error)
 		             : 0;
+	case 'k':
+		options->kernel_trace = value;
+		break;
 	case 'f':
 		options->function = value;
 		break;
@@ -114,6 +118,7 @@ int command_dump(int count, char **arguments)
 		{ "chain", optional_argument, NULL, 'c' },
 		{ "time", required_argument, NULL, 't' },
 		{ "interleave", no_argument, NULL, 'i' },
+		{ "kernel-trace", required_argument, NULL, 'k' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "function", required_argument, NULL, 'f' },
 		{ "module", required_argument, NULL, 'm' },

@@ -2,6 +2,7 @@
 #include "client/export/export.h"
 
 #include <errno.h>
+#include <limits.h>
 
 #include "client/commands/reader.h"
 
@@ -15,18 +16,34 @@ static const char usage[] =
 	"  --format=dot         a weighted call graph, for Graphviz\n"
 	"  --format=folded      one line for each stack, for flame graph tools\n"
 	"  --format=perf        perf.data of one bundle, for perf script and perf report\n"
+	"  --format=trace-cmd   trace.dat of one bundle's calls, for trace-cmd report\n"
+	"  --format=perfetto    a timeline of one bundle's calls, for the Perfetto UI\n"
 	"  -o, --output=FILE    where to write; - is the standard output\n"
 	"  --weight=WHAT        html, dot, folded: instructions (the default) or time\n"
-	"  --min=PERCENT        dot: leave out what weighs less (default 0.5)\n" READER_USAGE "\n"
+	"  --min=PERCENT        dot: leave out what weighs less (default 0.5)\n"
+	"  --per-cpu            perf: a stream for each CPU, instead of each thread\n"
+	"  --kernel-trace=FILE  perfetto: add the kernel's events from a trace.dat\n"
+	"  --from=TIME          perfetto, trace-cmd: only from this time on, such as 1.5 or 20ms\n"
+	"  --to=TIME            perfetto, trace-cmd: only up to this one\n"
+	"  --depth=N            perfetto, trace-cmd: only the outermost N levels of calls\n"
+	"  --min-duration=TIME  perfetto, trace-cmd: only calls that took so long\n" READER_USAGE
+	"\n"
 	"Examples:\n"
 	"  ptscope export --format=html -o crash.html ptscope-app-4242\n"
-	"  ptscope export --format=dot -o - ptscope-app-* | dot -Tsvg > calls.svg\n";
+	"  ptscope export --format=dot -o - ptscope-app-* | dot -Tsvg > calls.svg\n"
+	"  ptscope export --format=perfetto --min-duration=1us -o app.pftrace ptscope-app-4242\n";
 
 static const struct option options[] = {
 	{ "format", required_argument, NULL, 'f' },
 	{ "output", required_argument, NULL, 'o' },
 	{ "weight", required_argument, NULL, 'w' },
 	{ "min", required_argument, NULL, 'p' },
+	{ "per-cpu", no_argument, NULL, 'c' },
+	{ "kernel-trace", required_argument, NULL, 'k' },
+	{ "from", required_argument, NULL, 'a' },
+	{ "to", required_argument, NULL, 'z' },
+	{ "depth", required_argument, NULL, 'd' },
+	{ "min-duration", required_argument, NULL, 'm' },
 	READER_OPTIONS,
 	{ 0 },
 };
@@ -35,7 +52,7 @@ struct request {
 	struct export_request export;
 	const struct export_format *format;
 	const char *destination;
-	unsigned given; /* enum export_setting */
+	bool given[UCHAR_MAX + 1]; /* by the option's code */
 };
 
 static int set_format(struct request *request, const char *value, struct error *error)
@@ -56,20 +73,34 @@ static int set_option(void *context, int option, const char *value, struct error
 {
 	static const char *const weights[] = { "instructions", "time", NULL };
 	struct request *request = context;
+	struct timeline_limits *limits = &request->export.limits;
 	unsigned choice;
 	int status;
 
+	request->given[option] = true;
 	switch (option) {
 	case 'f':
 		return set_format(request, value, error);
 	case 'w':
 		status = option_choice("weight", value, weights, &choice, error);
 		request->export.weight = choice;
-		request->given |= EXPORT_WEIGHT;
 		return status;
 	case 'p':
-		request->given |= EXPORT_LEAST;
 		return option_percent("min", value, &request->export.least_percent, error);
+	case 'c':
+		request->export.per_cpu = true;
+		return 0;
+	case 'k':
+		request->export.kernel_trace = value;
+		return 0;
+	case 'a':
+		return option_duration("from", value, &limits->from_ns, error);
+	case 'z':
+		return option_duration("to", value, &limits->to_ns, error);
+	case 'd':
+		return option_number("depth", value, 1, INT_MAX, &limits->depth, error);
+	case 'm':
+		return option_duration("min-duration", value, &limits->least_ns, error);
 	default:
 		request->destination = value;
 		return 0;
@@ -78,20 +109,24 @@ static int set_option(void *context, int option, const char *value, struct error
 
 static int check(void *context, struct error *error)
 {
-	static const struct {
-		unsigned setting;
-		const char *name;
-	} settings[] = { { EXPORT_WEIGHT, "weight" }, { EXPORT_LEAST, "min" } };
+	static const unsigned settings[UCHAR_MAX + 1] = {
+		['w'] = EXPORT_WEIGHT,   ['p'] = EXPORT_LEAST,    ['c'] = EXPORT_PER_CPU,
+		['k'] = EXPORT_KERNEL,   ['a'] = EXPORT_TIMELINE, ['z'] = EXPORT_TIMELINE,
+		['d'] = EXPORT_TIMELINE, ['m'] = EXPORT_TIMELINE,
+	};
 	const struct request *request = context;
 
 	if (!request->format)
 		return fail(error, EINVAL, "choose a --format");
 	if (!request->destination)
 		return fail(error, EINVAL, "name the file to write with -o");
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
-		if (request->given & settings[i].setting & ~request->format->settings)
+	for (const struct option *option = options; option->name; option++)
+		if (request->given[option->val] &&
+		    settings[option->val] & ~request->format->settings)
 			return fail(error, EINVAL, "--format=%s takes no --%s",
-			            request->format->name, settings[i].name);
+			            request->format->name, option->name);
+	if (request->export.limits.from_ns > request->export.limits.to_ns)
+		return fail(error, EINVAL, "--from is later than --to");
 	return 0;
 }
 
@@ -110,6 +145,7 @@ int command_export(int count, char **arguments)
 		                                       set_option, check,  run };
 
 	return run_reader(&command,
-	                  &(struct request){ .export.least_percent = DEFAULT_LEAST_PERCENT }, count,
-	                  arguments);
+	                  &(struct request){ .export = { .least_percent = DEFAULT_LEAST_PERCENT,
+	                                                 .limits.to_ns = UINT64_MAX } },
+	                  count, arguments);
 }

@@ -65,18 +65,23 @@ int option_percent(const char *name, const char *value, double *percent, struct 
 	return fail(error, EINVAL, "--%s takes a number from 0 to 100, not '%s'", name, value);
 }
 
-static int set_shared_option(struct read_options *options, int option, struct error *error)
+int option_folder(const char *name, const char *value, struct strings *folders, struct error *error)
 {
 	struct stat folder;
+
+	if (stat(value, &folder) < 0 || !S_ISDIR(folder.st_mode))
+		return fail(error, EINVAL, "--%s takes a folder, not '%s'", name, value);
+	strings_add(folders, xstrdup(value));
+	return 0;
+}
+
+static int set_shared_option(struct read_options *options, int option, struct error *error)
+{
 	uint64_t number = 0;
 	int status;
 
-	if (option == 'S') {
-		if (stat(optarg, &folder) < 0 || !S_ISDIR(folder.st_mode))
-			return fail(error, EINVAL, "--symbols takes a folder, not '%s'", optarg);
-		strings_add(&options->symbol_folders, xstrdup(optarg));
-		return 0;
-	}
+	if (option == 'S')
+		return option_folder("symbols", optarg, &options->symbol_folders, error);
 	if (option == 'J') {
 		status = option_number("jobs", optarg, 1, MOST_JOBS, &number, error);
 		options->jobs = (unsigned)number;

@@ -42,6 +42,9 @@ int option_number(const char *name, const char *value, uint64_t least, uint64_t 
                   uint64_t *number, struct error *error);
 int option_choice(const char *name, const char *value, const char *const *choices, unsigned *index,
                   struct error *error);
+/* Adds it to @folders. */
+int option_folder(const char *name, const char *value, struct strings *folders,
+                  struct error *error);
 /* Seconds, or a number with ns, us, ms or s. */
 int option_duration(const char *name, const char *value, uint64_t *ns, struct error *error);
 int option_percent(const char *name, const char *value, double *percent, struct error *error);

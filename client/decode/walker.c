@@ -116,7 +116,7 @@ static void take_events(struct walker *walker, size_t offset)
 		if (event.kind >= ARRAY_SIZE(kinds) || !kinds[event.kind])
 			continue;
 		/* This tells the time in a system call from the time before it. */
-		if (walker->tsc && event.tsc > walker->tsc && event.tsc <= latest)
+		if (walker->tsc && event.tsc >= walker->tsc && event.tsc <= latest)
 			stamp(walker, event.tsc);
 		add_step(walker, (struct step){ .kind = kinds[event.kind], .value = event.value });
 	}

@@ -8,7 +8,9 @@ const struct export_format export_formats[] = {
 	{ "html", export_html, EXPORT_MANY_BUNDLES | EXPORT_WEIGHT },
 	{ "dot", export_dot, EXPORT_MANY_BUNDLES | EXPORT_WEIGHT | EXPORT_LEAST },
 	{ "folded", export_folded, EXPORT_MANY_BUNDLES | EXPORT_WEIGHT },
-	{ "perf", export_perf, 0 },
+	{ "perf", export_perf, EXPORT_PER_CPU },
+	{ "trace-cmd", export_trace_cmd, EXPORT_TIMELINE },
+	{ "perfetto", export_perfetto, EXPORT_TIMELINE | EXPORT_KERNEL },
 	{ 0 },
 };
 

@@ -3,6 +3,7 @@
 
 #include "client/decode/reading.h"
 #include "client/export/output.h"
+#include "client/export/timeline.h"
 #include "client/report/tree.h"
 
 struct export_request {
@@ -10,6 +11,9 @@ struct export_request {
 	const struct read_options *options;
 	enum weight weight;
 	double least_percent;
+	struct timeline_limits limits;
+	const char *kernel_trace; /* or NULL */
+	bool per_cpu;
 };
 
 /* What a format heeds. */
@@ -17,6 +21,9 @@ enum export_setting {
 	EXPORT_MANY_BUNDLES = 1 << 0,
 	EXPORT_WEIGHT = 1 << 1,
 	EXPORT_LEAST = 1 << 2,
+	EXPORT_TIMELINE = 1 << 3,
+	EXPORT_KERNEL = 1 << 4,
+	EXPORT_PER_CPU = 1 << 5,
 };
 
 /* Returns 0 or a negative errno. */
@@ -32,7 +39,7 @@ struct export_format {
 /* Ends in a row without a name. */
 extern const struct export_format export_formats[];
 
-exporter export_html, export_dot, export_folded, export_perf;
+exporter export_html, export_dot, export_folded, export_perf, export_trace_cmd, export_perfetto;
 
 /* Returns 0, or a negative errno with @destination untouched. */
 int export_write(const struct export_format *format, const struct export_request *request,

@@ -23,6 +23,7 @@ enum {
 	CONFIG_BRANCHES = 1 << 13,
 	CONFIG_MTC_PERIOD_SHIFT = 14,
 
+	MISC_MMAP_BUILD_ID = 1 << 14,
 	RECORD_AUXTRACE_INFO = 70,
 	RECORD_AUXTRACE = 71,
 	AUXTRACE_INTEL_PT = 1,
@@ -224,7 +225,7 @@ void perf_file_add_name(struct perf_file *file, const char *name, bool is_exec,
 }
 
 void perf_file_add_mapping(struct perf_file *file, const struct mapping *mapping, const char *path,
-                           struct perf_origin origin)
+                           const char *build_id, struct perf_origin origin)
 {
 	struct perf_event_header header = { .type = PERF_RECORD_MMAP2,
 		                            .misc = PERF_RECORD_MISC_USER };
@@ -238,7 +239,53 @@ void perf_file_add_mapping(struct perf_file *file, const struct mapping *mapping
 		mapping->offset, { 0 },      PROT_READ | PROT_EXEC, MAP_PRIVATE
 	};
 
+	if (build_id && strlen(build_id) <= 2 * (sizeof(body.identity) - 4)) {
+		header.misc |= MISC_MMAP_BUILD_ID;
+		for (const char *at = build_id; at[0] && at[1]; at += 2)
+			body.identity[4 + body.identity[0]++] =
+				(uint8_t)strtoul((char[]){ at[0], at[1], 0 }, NULL, 16);
+	}
 	perf_file_add_record(file, header, &body, sizeof(body), path, origin);
+}
+
+static void add_switch(struct perf_file *file, int cpu, const struct switch_record *record,
+                       const struct switch_record *other)
+{
+	struct perf_event_header header = { SWITCH_CPU_WIDE, record->misc & SWITCH_OUT,
+		                            sizeof(header) + 2 * sizeof(uint32_t) +
+		                                    sizeof(struct trailer) };
+	struct trailer trailer = { (int32_t)record->pid, (int32_t)record->tid, record->ns, cpu,
+		                   .id = EVENT_ID };
+
+	output_add(file->output, &header, sizeof(header));
+	output_add(file->output, (uint32_t[]){ other->pid, other->tid }, 2 * sizeof(uint32_t));
+	output_add(file->output, &trailer, sizeof(trailer));
+}
+
+/* perf gives a CPU to the task that a switch out names as the next, and at first to nobody. */
+int perf_file_add_switches(struct perf_file *file, const struct stream *cpu, struct error *error)
+{
+	struct switch_record before = { 0 }, held = { 0 }, record;
+	struct blob records;
+
+	if (stream_load(cpu, CHANNEL_SWITCHES, &records, error) < 0)
+		return error_status(error);
+	for (size_t at = 0; at + sizeof(record) <= records.size; at += sizeof(record)) {
+		memcpy(&record, records.data + at, sizeof(record));
+		if (record.type != SWITCH_CPU_WIDE)
+			continue;
+		if (!held.type)
+			held = (struct switch_record){ SWITCH_CPU_WIDE, .pid = record.pid,
+				                       .tid = record.tid };
+		add_switch(file, cpu->cpu, &held, held.misc & SWITCH_OUT ? &record : &before);
+		before = held;
+		held = record;
+	}
+	if (held.type)
+		add_switch(file, cpu->cpu, &held,
+		           held.misc & SWITCH_OUT ? &(struct switch_record){ 0 } : &before);
+	blob_close(&records);
+	return 0;
 }
 
 /* A packet must not straddle two records, so each starts at a PSB. */
@@ -262,6 +309,8 @@ int perf_file_add_stream(struct perf_file *file, const struct stream *stream, pi
                          struct error *error)
 {
 	struct auxtrace record = { .header = { RECORD_AUXTRACE, 0, sizeof(record) },
+		                   .offset = stream->wrapped ? sizeof(uint64_t)
+		                                             : 0, /* not its start */
 		                   .reference = 1,
 		                   .index = file->stream_count++,
 		                   .tid = stream->cpu < 0 ? stream->tid : -1,

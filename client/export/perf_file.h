@@ -34,7 +34,10 @@ void perf_file_add_record(struct perf_file *file, struct perf_event_header heade
 void perf_file_add_name(struct perf_file *file, const char *name, bool is_exec,
                         struct perf_origin origin);
 void perf_file_add_mapping(struct perf_file *file, const struct mapping *mapping, const char *path,
-                           struct perf_origin origin);
+                           const char *build_id, struct perf_origin origin);
+
+/* Who ran on @cpu. Returns 0 or a negative errno. */
+int perf_file_add_switches(struct perf_file *file, const struct stream *cpu, struct error *error);
 
 /* The PT of a thread or a CPU. Returns 0 or a negative errno. */
 int perf_file_add_stream(struct perf_file *file, const struct stream *stream, pid_t pid,

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "client/history/lane.h"
+#include "client/history/kernel_lane.h"
 #include "support/log.h"
 
 /* A thread in an interleaved history. Its lane is open only while it has records to give. */
@@ -15,6 +15,7 @@ struct turn {
 struct history {
 	struct sheet sheet;
 	const struct segment *segment; /* whose blocks the sheet has worded */
+	struct kernel_lane kernel;
 	VEC(struct code *) codes;
 	VEC(struct turn) turns; /* a heap, the earliest first */
 };
@@ -80,6 +81,7 @@ static int write_interleaved(struct history *history, struct reading *reading, s
 	while (history->turns.count) {
 		struct turn *turn = history->turns.items;
 
+		kernel_lane_advance(&history->kernel, &history->sheet, turn->tsc);
 		if (!turn->lane) {
 			turn->lane = lane_open(&history->sheet, &turn->subject, error);
 			status = turn->lane ? status : error_status(error);
@@ -93,6 +95,7 @@ static int write_interleaved(struct history *history, struct reading *reading, s
 			*turn = history->turns.items[--history->turns.count];
 		sink_first(history->turns.items, history->turns.count);
 	}
+	kernel_lane_finish(&history->kernel, &history->sheet);
 	VEC_FOREACH(code, &history->codes) {
 		if (image_check(&(*code)->image, error) < 0)
 			status = error_status(error);
@@ -143,6 +146,9 @@ int history_write(struct reading *reading, const struct history_options *options
 	struct sheet *sheet = &history.sheet;
 	int status = check_recorded(&sheet->wording, error);
 
+	if (status == 0 && options->kernel_trace)
+		status = kernel_trace_load(&history.kernel.trace, options->kernel_trace, reading,
+		                           error);
 	if (status == 0)
 		status = options->interleave
 		                 ? write_interleaved(&history, reading, error)
@@ -161,6 +167,7 @@ int history_write(struct reading *reading, const struct history_options *options
 			"none of this code has debug information; build it with -g, or name the "
 			"folder of its debug files with --symbols");
 	sheet_forget_blocks(sheet);
+	kernel_trace_free(&history.kernel.trace);
 	idmap_free(&sheet->verdicts);
 	source_texts_free(&sheet->wording.texts);
 	buf_free(&sheet->out);

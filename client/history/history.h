@@ -15,8 +15,9 @@ struct history_options {
 	bool disassemble;
 	bool source;
 	bool wall_clock;
-	bool interleave; /* the threads, by time */
-	size_t chain;    /* how many callers to show */
+	bool interleave;          /* the threads, by time */
+	const char *kernel_trace; /* a trace.dat to interleave too, or NULL */
+	size_t chain;             /* how many callers to show */
 
 	const char *function; /* a pattern, or NULL */
 	const char *module;

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "client/bundle/descriptions.h"
 #include "client/decode/split.h"
 #include "packets/json.h"
 #include "support/text.h"
@@ -412,32 +413,6 @@ static int each_segment(struct download *download, struct json_object *descripti
 	return status;
 }
 
-static int write_descriptions(struct download *download, struct json_object *description,
-                              struct error *error)
-{
-	struct buf ours = { 0 }, lldb = { 0 };
-	struct bundle bundle;
-	int status = read_back(download, description, &bundle, error);
-
-	if (status == 0) {
-		bundle_describe_for_lldb(&bundle, &lldb);
-		status = staging_append(&download->staging, BUNDLE_LLDB_DESCRIPTION, lldb.data,
-		                        lldb.size, error);
-	}
-	if (status == 0 && strstr(buf_string(&lldb), BUNDLE_EMPTY_TRACE))
-		status = staging_append(&download->staging, BUNDLE_EMPTY_TRACE, (uint8_t[16]){ 0 },
-		                        16, error);
-	json_format(&ours, description, true);
-	buf_add_byte(&ours, '\n');
-	if (status == 0)
-		status = staging_append(&download->staging, BUNDLE_DESCRIPTION, ours.data,
-		                        ours.size, error);
-	buf_free(&ours);
-	buf_free(&lldb);
-	bundle_close(&bundle);
-	return status;
-}
-
 int download_modules(struct download *download, struct json_object *description,
                      struct error *error)
 {
@@ -449,7 +424,7 @@ int download_commit(struct download *download, struct json_object *description, 
 	json_set_number(description, "format", BUNDLE_FORMAT);
 	if (each_segment(download, description, note_segment, error) < 0 ||
 	    each_segment(download, description, split_cpus, error) < 0 ||
-	    write_descriptions(download, description, error) < 0)
+	    descriptions_write(&download->staging, description, error) < 0)
 		return error_status(error);
 	return staging_commit(&download->staging, error);
 }

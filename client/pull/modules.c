@@ -68,8 +68,7 @@ static char *content_key(const struct offer *offer)
 	return xasprintf("module %" PRIx64 " %" PRIx64, offer->id, offer->size);
 }
 
-/* A path under modules/ that cannot lead out of it, for the caller to free; or NULL. */
-static char *place_for(const char *path)
+char *modules_place(const char *path)
 {
 	struct buf place = { 0 };
 	size_t depth = 0;
@@ -92,7 +91,7 @@ static char *place_for(const char *path)
 static int create_file(const struct module_copies *copies, const struct offer *offer,
                        struct json_object *copy, struct error *error)
 {
-	char *plain = place_for(offer->path);
+	char *plain = modules_place(offer->path);
 	struct strings candidates = { 0 };
 	int fd = -1;
 

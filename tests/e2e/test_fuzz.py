@@ -35,6 +35,12 @@ class Fuzz(unittest.TestCase):
     def test_bundle(self):
         self.check("bundle", 2000, 450)
 
+    def test_perf_data(self):
+        self.check("perf_data", 1500, 1000)
+
+    def test_trace_dat(self):
+        self.check("trace_dat", 10000, 100)
+
     def test_replies(self):
         self.check("replies", 1000, 700)
 

@@ -19,6 +19,9 @@ class Tarball(Case):
         prefix = self.install("whole")
         self.assertEqual(sorted(os.listdir(prefix / "share/man/man1")),
                          sorted(page.name for page in ROOT.glob("doc/*.1")))
+        for name in ("ptstub", "ptscope"):
+            self.assertIn("complete -o",
+                          (prefix / "share/bash-completion/completions" / name).read_text())
         options = {"cwd": prefix / "share", "env": {**ENVIRONMENT, "PATH": f"{prefix}/bin"}}
         self.assertEqual(checked("ptscope", "run", "--keep=always", "-o", "b", "--", "/bin/true",
                                  **options), "")

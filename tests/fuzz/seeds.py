@@ -3,6 +3,7 @@ import json
 import struct
 import zlib
 
+import perf_data
 from protocol import escape
 
 PSB = b"\x02\x82" * 8
@@ -121,6 +122,37 @@ def conversations():
                          trace("GetBinaryData", kind="perfContextSwitchTrace", cpuId=0))))]
 
 
+def recordings():
+    side = [perf_data.kernel_record(3, struct.pack("<ii", 7, 7) + b"app\0", 7, misc=0x2000),
+            perf_data.mapping(7, b"/app", 0x401000, 4096, 0),
+            perf_data.kernel_record(7, struct.pack("<4iQ", 8, 7, 8, 7, 5), 7, 5),
+            perf_data.kernel_record(14, b"", 8, 6), perf_data.kernel_record(14, b"", 8, 99, 0, 8192),
+            perf_data.kernel_record(11, struct.pack("<3Q", 0, 30, 1), 7, 50)]
+    features = [perf_data.record(80, struct.pack("<QI", 3, 8) + b"host\0\0\0\0"),
+                perf_data.record(67, bytes(range(28)) + b"/app\0\0\0\0")]
+    of_thread = [perf_data.trace(TRACE, offset, tid=7) for offset in (0, len(TRACE))]
+    return [perf_data.as_file(perf_data.attribute(), [perf_data.facts(), *side, *of_thread]),
+            perf_data.as_file(perf_data.attribute(),
+                              [perf_data.in_snapshot_mode(perf_data.facts()), *of_thread]),
+            perf_data.as_pipe(perf_data.attribute(0x2601, kernel=True), [
+                perf_data.facts(per_cpu=True, crystal=(3, 2)), *features,
+                *perf_data.compressed(side),
+                *(perf_data.trace(TRACE, index=cpu, cpu=cpu) for cpu in (0, 1))])]
+
+
+def kernel_traces():
+    def option(kind, body):
+        return struct.pack("<HI", kind, len(body)) + body
+
+    start = b"\x17\x08Dtracing%d\0\0\x08\0\x10\0\0"
+    options = (option(3, struct.pack("<Q", 32) + b"\0mono\0" + struct.pack("<IIIQQ", 4096, 1, 0, 8, 8))
+               + option(8, b"\1\0\0\0") + option(16, struct.pack("<Q", 32)) + option(0, bytes(8)))
+    return [start % 7 + b"none\0\0" + struct.pack("<QQQ", 32, 0, len(options)) + options,
+            start % 6 + b"header_page\0" + bytes(8) + b"header_event\0" + bytes(32)
+            + b"\1\0\0\0options  \0" + option(4, b"") + option(3, struct.pack("<Q", 111) + b"a\0")
+            + b"\0\0flyrecord\0" + struct.pack("<QQQ", 8, 8, 8) + b"a [mono]"]
+
+
 SEEDS = {
     "framing": [b"+$qSupported:a+#fd\x03-$m0,1#00$cut$X0,1:}]#00", b"GET / HTTP/1.1\r\n",
                 b"\x04" + zlib.compress(b"abcd")[2:-4], b"abc}" * 200],
@@ -130,6 +162,8 @@ SEEDS = {
         "260007220802191620220513200010220027220127", "2201220205220307280233020b27")],
     "elf_id": [elf()],
     "bundle": bundles(),
+    "perf_data": recordings(),
+    "trace_dat": kernel_traces(),
     "replies": replies(),
     "handlers": conversations(),
 }

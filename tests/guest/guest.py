@@ -64,9 +64,9 @@ def pack(release, tree, folder):
     """Returns the path of an initramfs."""
     root = folder / "root"
     files = {"init": HERE / "init", "bin/feeder": program("feeder.c")}
-    for path in (PTSTUB, PTSCOPE, *tree.rglob("bin/busybox")):
+    for path in (PTSTUB, PTSCOPE, tool("trace-cmd"), *tree.rglob("bin/busybox")):
         files[f"bin/{Path(path).name}"] = path
-    for library in re.findall(r"(/\S+) \(0x", checked("ldd", PTSTUB, PTSCOPE)):
+    for library in re.findall(r"(/\S+) \(0x", checked("ldd", PTSTUB, PTSCOPE, tool("trace-cmd"))):
         files[library[1:]] = library
     for index, name in enumerate(DRIVERS):
         for path in tree.rglob(f"{name}.ko*"):

@@ -1,0 +1,229 @@
+/* A bundle's calls as trace-cmd's function graph. Threads are decoded one after another, but a
+ * CPU's events must be in order of time, so a process's events wait in a temporary file.
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "client/export/export.h"
+#include "client/export/trace_dat.h"
+#include "support/file.h"
+#include "support/text.h"
+
+#define LONGEST_COMMAND 15
+#define HIGHEST_CPU 65535
+
+/* One thread's events, from when it was switched in. */
+struct stay {
+	int cpu;
+	uint64_t ns;
+	off_t offset; /* in the temporary file */
+	uint64_t count;
+};
+
+struct writer {
+	const struct export_request *request;
+	struct trace_dat file;
+	uint64_t origin;
+	uint64_t base_ns;   /* the origin on the file's clock */
+	struct idmap named; /* functions, by address */
+	size_t buffer_count;
+
+	const struct process *process;
+	FILE *waiting;
+	VEC(struct stay) stays;
+	pid_t tid;
+	int thread_number; /* stands in for the CPU where that is unknown */
+	uint64_t stay;     /* of the thread's last event; UINT64_MAX before the first */
+};
+
+static void hold(struct writer *writer, struct dat_event *event, struct moment at)
+{
+	uint64_t ns = writer->base_ns + at.ns;
+
+	if (at.stay != writer->stay)
+		VEC_PUSH(&writer->stays,
+		         (struct stay){ (at.cpu < 0 ? writer->thread_number : at.cpu) & HIGHEST_CPU,
+		                        ns, ftello(writer->waiting), 0 });
+	writer->stay = at.stay;
+	VEC_LAST(&writer->stays)->count++;
+	event->tid = writer->tid;
+	fwrite_unlocked(&ns, sizeof(ns), 1, writer->waiting);
+	fwrite_unlocked(event, dat_event_size(event->type), 1, writer->waiting);
+}
+
+/* The reader ends a name at its first space. */
+static void add_word(struct buf *out, const char *text)
+{
+	size_t start = out->size;
+
+	buf_add_printable(out, text);
+	for (size_t i = start; i < out->size; i++)
+		out->data[i] = out->data[i] == ' ' ? '_' : out->data[i];
+}
+
+/* All processes share one symbol table, so addresses are made up. */
+static uint64_t address_of(struct writer *writer, struct function *function)
+{
+	uint64_t address = (function->id + UINT64_C(1)) << 4;
+
+	if (!idmap_get(&writer->named, address)) {
+		idmap_put(&writer->named, address, function);
+		buf_printf(&writer->file.symbols, "%016" PRIx64 " T ", address);
+		add_word(&writer->file.symbols, function_name(function));
+		buf_add_byte(&writer->file.symbols, '\n');
+	}
+	return address;
+}
+
+static void on_begin(void *writer, const struct slice *slice)
+{
+	hold(writer,
+	     &(struct dat_event){ .type = DAT_ENTRY,
+	                          .address = address_of(writer, slice->function),
+	                          .depth = (int32_t)slice->depth },
+	     slice->start);
+}
+
+static void on_end(void *context, const struct slice *slice, struct moment end)
+{
+	struct writer *writer = context;
+
+	hold(writer,
+	     &(struct dat_event){ .type = DAT_EXIT,
+	                          .address = address_of(writer, slice->function),
+	                          .depth = (int32_t)slice->depth,
+	                          .call_ns = writer->base_ns + slice->start.ns,
+	                          .return_ns = writer->base_ns + end.ns },
+	     end);
+}
+
+static void on_mark(void *writer, const char *text, struct moment at)
+{
+	struct dat_event event = { .type = DAT_MARK, .text = "" };
+
+	snprintf(event.text, sizeof(event.text), "%s", text);
+	hold(writer, &event, at);
+}
+
+static int compare_stays(const void *left, const void *right)
+{
+	const struct stay *a = left, *b = right;
+
+	if (a->cpu != b->cpu)
+		return a->cpu < b->cpu ? -1 : 1;
+	return a->ns != b->ns ? compare_u64(a->ns, b->ns)
+	                      : compare_u64((uint64_t)a->offset, (uint64_t)b->offset);
+}
+
+static bool release(struct writer *writer, const struct stay *stay)
+{
+	const size_t common = offsetof(struct dat_event, text);
+	struct dat_event event;
+	uint64_t ns;
+
+	if (fseeko(writer->waiting, stay->offset, SEEK_SET) < 0)
+		return false;
+	for (uint64_t i = 0; i < stay->count; i++) {
+		if (!fread_unlocked(&ns, sizeof(ns), 1, writer->waiting) ||
+		    !fread_unlocked(&event, common, 1, writer->waiting) ||
+		    !fread_unlocked(event.text, dat_event_size(event.type) - common, 1,
+		                    writer->waiting))
+			return false;
+		trace_dat_add(&writer->file, stay->cpu, ns, &event);
+	}
+	return true;
+}
+
+/* The first process has the top buffer, and each further one an instance. */
+static int finish_process(struct writer *writer, struct error *error)
+{
+	const char *executable = VEC_LAST(&writer->process->segments)->executable;
+	bool intact = !ferror(writer->waiting);
+	struct buf name = { 0 };
+
+	if (writer->buffer_count++) {
+		add_word(&name, executable ? path_name(executable) : "process");
+		buf_printf(&name, "-%d", writer->process->pid);
+	}
+	VEC_SORT(&writer->stays, compare_stays);
+	trace_dat_begin_buffer(&writer->file);
+	VEC_FOREACH(stay, &writer->stays)
+		intact = intact && release(writer, stay);
+	trace_dat_end_buffer(&writer->file, buf_string(&name));
+	buf_free(&name);
+	writer->stays.count = 0;
+	if (!intact || fseeko(writer->waiting, 0, SEEK_SET) < 0)
+		return fail(error, ENOSPC,
+		            "cannot write a temporary file; set TMPDIR to a folder "
+		            "with more room");
+	return 0;
+}
+
+static int write_thread(void *context, const struct subject *subject, struct error *error)
+{
+	struct writer *writer = context;
+	char *command;
+
+	if (writer->process && writer->process != subject->process &&
+	    finish_process(writer, error) < 0)
+		return error_status(error);
+	writer->process = subject->process;
+	writer->tid = subject->thread->tid;
+	writer->thread_number = (int)(subject->thread - subject->segment->threads.items);
+	writer->stay = UINT64_MAX;
+	command = xasprintf("%.*s", LONGEST_COMMAND, subject_name(subject));
+	buf_printf(&writer->file.commands, "%d ", writer->tid);
+	add_word(&writer->file.commands, *command ? command : "-");
+	buf_add_byte(&writer->file.commands, '\n');
+	free(command);
+	return timeline_follow(subject, writer->origin, &writer->request->limits,
+	                       (struct timeline_sink){ on_begin, on_end, on_mark, writer }, error);
+}
+
+/* One that the kernel's tracer has too, where possible, so that trace-cmd can merge the files. */
+static void choose_clock(struct writer *writer, const struct bundle *bundle)
+{
+	writer->origin = timeline_origin(bundle);
+	writer->file.clock = "local";
+	if (writer->origin && bundle->anchors.count) {
+		const struct clock_anchor *anchor = bundle_anchor(bundle, writer->origin);
+
+		writer->file.clock = "mono";
+		writer->base_ns =
+			anchor->monotonic + bundle_ns_between(bundle, anchor->tsc, writer->origin);
+	} else if (writer->origin) {
+		writer->base_ns = tsc_to_ns(&bundle->conversion, writer->origin);
+	}
+}
+
+int export_trace_cmd(const struct export_request *request, struct output *output,
+                     struct error *error)
+{
+	struct writer writer = { .request = request, .file.output = output };
+	struct reading reading;
+	int status;
+
+	if (output->in_place)
+		return fail(error, ESPIPE, "--format=trace-cmd needs a regular file to write to");
+	status = open_scratch_file();
+	writer.waiting = status < 0 ? NULL : fdopen(status, "w+");
+	if (!writer.waiting)
+		return fail_errno(error, errno, "cannot make a temporary file in TMPDIR");
+	status = reading_open(&reading, request->paths[0], request->options, error);
+	if (status == 0) {
+		choose_clock(&writer, &reading.bundle);
+		trace_dat_begin(&writer.file);
+		status = reading_visit(&reading, write_thread, &writer, error);
+		if (status == 0)
+			status = writer.process ? finish_process(&writer, error)
+			                        : fail(error, ENODATA, "%s has no threads",
+			                               request->paths[0]);
+		trace_dat_end(&writer.file);
+	}
+	fclose(writer.waiting);
+	VEC_FREE(&writer.stays);
+	idmap_free(&writer.named);
+	reading_close(&reading);
+	return status;
+}

@@ -1,0 +1,69 @@
+#include "client/history/kernel_lane.h"
+
+#include "support/text.h"
+
+static bool is_wanted(const struct sheet *sheet, const struct kernel_event *event)
+{
+	const struct wording *wording = &sheet->wording;
+	const struct history_options *options = wording->options;
+	uint64_t ns = bundle_duration_ns(wording->bundle, event->tsc - wording->first_tsc);
+
+	return (!options->has_cpu || options->cpu == (uint64_t)event->cpu) &&
+	       ns >= options->from_ns && ns <= options->to_ns && (!options->last || sheet->records);
+}
+
+static void add_members(const struct kernel_event *event, struct buf *out)
+{
+	const char *members[][2] = { { "command", event->command },
+		                     { "instance", event->instance },
+		                     { "name", event->name },
+		                     { "text", event->text } };
+
+	buf_printf(out, ",\"cpu\":%d,\"pid\":%d,\"tid\":%d", event->cpu, event->pid, event->tid);
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
+		buf_printf(out, ",\"%s\":", members[i][0]);
+		buf_add_json(out, members[i][1]);
+	}
+	buf_add_string(out, "}\n");
+}
+
+static void add_text(const struct kernel_event *event, struct buf *out)
+{
+	buf_printf(out, " %3d  ", event->cpu);
+	buf_add_printable(out, event->command);
+	if (event->pid)
+		buf_printf(out, " %d/%d  [kernel", event->pid, event->tid);
+	else
+		buf_printf(out, " -/%d  [kernel", event->tid);
+	buf_add_string(out, *event->instance ? ", " : "");
+	buf_add_printable(out, event->instance);
+	buf_add_string(out, ": ");
+	buf_add_printable(out, event->name);
+	buf_add_string(out, *event->text ? " " : "");
+	buf_add_printable(out, event->text);
+	buf_add_string(out, "]\n");
+}
+
+static void write_event(struct sheet *sheet, const struct kernel_event *event)
+{
+	if (!is_wanted(sheet, event))
+		return;
+	word_start(&sheet->wording, "kernel", event->tsc, &(struct buf){ 0 }, &sheet->out);
+	(sheet->wording.options->as_json ? add_members : add_text)(event, &sheet->out);
+	if (sheet->out.size >= 64 * KIB)
+		sheet_flush(sheet);
+}
+
+void kernel_lane_advance(struct kernel_lane *lane, struct sheet *sheet, uint64_t tsc)
+{
+	while (lane->next < lane->trace.events.count &&
+	       lane->trace.events.items[lane->next].tsc < tsc)
+		write_event(sheet, &lane->trace.events.items[lane->next++]);
+}
+
+void kernel_lane_finish(struct kernel_lane *lane, struct sheet *sheet)
+{
+	for (; lane->next < lane->trace.events.count; lane->next++)
+		if (lane->trace.events.items[lane->next].pid)
+			write_event(sheet, &lane->trace.events.items[lane->next]);
+}

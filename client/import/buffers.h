@@ -1,0 +1,36 @@
+/* A recording's trace buffers, each joined into one stream in the bundle's folder. */
+#pragma once
+
+#include "client/bundle/staging.h"
+#include "client/import/recording.h"
+
+/* Who had a CPU, from a TSC on until the next one's. */
+struct tenant {
+	uint64_t from;
+	pid_t pid; /* negative if unknown */
+	pid_t tid;
+};
+
+struct buffer {
+	struct stream stream;
+	VEC(struct tenant) tenants; /* at least one, from 0 on */
+	VEC(const struct happening *) happenings;
+};
+
+struct buffers {
+	struct buffer *items;
+	size_t count;
+	size_t capacity;
+};
+
+/* Returns 0 or a negative errno. Free @buffers, which start zeroed, in either case. */
+int buffers_write(struct buffers *buffers, const struct recording *recording,
+                  const struct staging *staging, struct error *error);
+void buffers_free(struct buffers *buffers);
+
+/* Add to the file of one of @stream's parts. Returns 0 or a negative errno. */
+int stream_append(struct stream *stream, enum channel channel, const void *bytes, size_t size,
+                  const struct staging *staging, struct error *error);
+
+/* Free what stream_append() allocated. */
+void stream_forget_files(struct stream *stream);

@@ -1,0 +1,27 @@
+/* Finds the modules of a recording on this machine, and copies each once into the bundle. */
+#pragma once
+
+#include "client/bundle/staging.h"
+#include "client/import/recording.h"
+
+struct found_module {
+	struct module module; /* its file is counted from the bundle's folder; NULL if it lacks */
+	char *rejected;       /* a file that was there but would not do, and why; or NULL */
+};
+
+/* Set the first three, and leave the rest zero. */
+struct finder {
+	struct recording *recording;
+	const struct staging *staging;
+	const struct strings *folders; /* where to look first */
+	VEC(struct found_module *) modules;
+	struct textmap by_identity;
+};
+
+/* The module of @mapping, owned by @finder. NULL if the bundle cannot be written. */
+const struct module *finder_get(struct finder *finder, const struct happening *mapping,
+                                struct error *error);
+
+/* List on stderr those that were not found. */
+void finder_report(const struct finder *finder);
+void finder_free(struct finder *finder);

@@ -1,0 +1,38 @@
+/* The processes of a recording, with the programs that each ran. Strings are borrowed from it. */
+#pragma once
+
+#include "client/import/recording.h"
+
+struct track;
+
+/* One image of a process: from its fork or an exec on. */
+struct program {
+	pid_t pid;
+	pid_t parent; /* 0 if unknown */
+	uint32_t number;
+	bool follows_exec;
+	struct program *next;         /* of its process, or NULL */
+	const char *name;             /* or NULL */
+	const struct program *source; /* what it was forked from, or NULL, */
+	size_t inherited;             /* and how many mappings that had made by then */
+	uint64_t start_tsc;
+	VEC(const struct happening *) mappings;
+	VEC(struct track *) tracks; /* for the caller */
+};
+
+/* Starts zeroed. */
+struct tasks {
+	VEC(struct program *) programs; /* oldest first */
+	struct idmap eras;              /* by pid */
+	struct idmap names;             /* the last of each tid */
+	struct idmap latest;            /* a happening of each tid */
+};
+
+void tasks_build(struct tasks *tasks, const struct recording *recording);
+void tasks_free(struct tasks *tasks);
+
+/* What the thread @tid ran at @tsc. A negative @pid is looked up. Never NULL. */
+struct program *tasks_program(struct tasks *tasks, pid_t pid, pid_t tid, uint64_t tsc);
+
+/* NULL if it has none. */
+const char *tasks_name(const struct tasks *tasks, const struct program *program, pid_t tid);

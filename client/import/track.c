@@ -1,0 +1,119 @@
+#include "client/import/track.h"
+
+#include "trace/packet.h"
+
+#define SHORT_TNT_BITS 6
+
+static void add_packet(struct track *track, uint8_t opcode, uint64_t payload, size_t size)
+{
+	buf_add_byte(&track->pending[CHANNEL_PT], opcode);
+	buf_add(&track->pending[CHANNEL_PT], &payload, size);
+}
+
+static void add_ip(struct track *track, uint8_t opcode, uint64_t ip)
+{
+	uint64_t changed = ip ^ track->last_ip;
+
+	if (changed >> 16 == 0)
+		add_packet(track, opcode | PT_IP_16, ip, 2);
+	else if (changed >> 32 == 0)
+		add_packet(track, opcode | PT_IP_32, ip, 4);
+	else if (ip >> 47 == 0)
+		add_packet(track, opcode | PT_IP_48_SIGNED, ip, 6);
+	else
+		add_packet(track, opcode | PT_IP_64, ip, 8);
+	track->last_ip = ip;
+}
+
+static void add_event(struct track *track, enum side_kind kind, uint64_t value, uint64_t tsc)
+{
+	struct side_event event = {
+		.offset = track_size(track), .tsc = tsc, .value = value, .kind = kind
+	};
+
+	buf_add(&track->pending[CHANNEL_SIDE], &event, sizeof(event));
+}
+
+void track_add_time(struct track *track, uint64_t tsc)
+{
+	if (tsc <= track->tsc)
+		return;
+	track->tsc = tsc;
+	add_packet(track, PT_TSC, tsc, 7);
+}
+
+void track_repeat_time(struct track *track)
+{
+	if (track->tsc)
+		add_packet(track, PT_TSC, track->tsc, 7);
+}
+
+void track_add_psb(struct track *track, uint64_t ip, uint64_t tsc)
+{
+	buf_add(&track->pending[CHANNEL_PT], pt_psb, sizeof(pt_psb));
+	tsc = max_u64(tsc, track->tsc);
+	track->tsc = track->last_ip = 0;
+	track_add_time(track, tsc);
+	add_packet(track, PT_MODE, PT_MODE_64_BIT, 1);
+	if (ip != NOWHERE)
+		add_ip(track, PT_FUP, ip);
+	add_packet(track, PT_EXTENDED, PT_EXTENDED_PSBEND, 1);
+	track->needs_psb = false;
+}
+
+void track_finish(struct track *track)
+{
+	if (track->lost && track_size(track)) {
+		add_event(track, SIDE_GAP, GAP_UNFOLLOWED, track->tsc);
+		add_packet(track, PT_EXTENDED, PT_EXTENDED_OVF, 1);
+	}
+	track->stream.wrapped |= track->lost && !track_size(track);
+	track->lost = false;
+}
+
+void track_begin_run(struct track *track, uint64_t ip, uint64_t tsc, int cpu)
+{
+	bool resumes = (track->lost || track->running) && track_size(track);
+
+	track->lost |= track->running;
+	track_finish(track);
+	if (cpu != track->cpu)
+		add_event(track, SIDE_CPU, (uint64_t)cpu, tsc);
+	track->cpu = cpu;
+	track->running = true;
+	if (resumes) {
+		track_add_time(track, tsc);
+		add_packet(track, PT_FUP | PT_IP_64, ip, 8);
+		track_add_psb(track, ip, tsc);
+		return;
+	}
+	if (track->needs_psb || !track_size(track))
+		track_add_psb(track, NOWHERE, tsc);
+	track_add_time(track, tsc);
+	add_packet(track, PT_MODE, PT_MODE_64_BIT, 1);
+	add_ip(track, PT_TIP_PGE, ip);
+}
+
+static void add_outcomes(struct track *track, uint64_t bits, unsigned left)
+{
+	while (left) {
+		unsigned count = (unsigned)min_u64(left, SHORT_TNT_BITS), stop = 1U << count;
+
+		left -= count;
+		buf_add_byte(&track->pending[CHANNEL_PT],
+		             (uint8_t)((stop | (bits >> left & (stop - 1))) << 1));
+	}
+}
+
+void track_add_cue(struct track *track, struct cue cue)
+{
+	if (cue.kind == CUE_BITS)
+		add_outcomes(track, cue.value, cue.count);
+	else if (cue.kind == CUE_DISABLE && !cue.value)
+		add_packet(track, PT_TIP_PGD, 0, 0);
+	else if (cue.kind == CUE_DISABLE)
+		add_ip(track, PT_TIP_PGD, cue.value);
+	else
+		add_ip(track, cue.kind == CUE_TARGET ? PT_TIP : PT_FUP, cue.value);
+	track->running = cue.kind != CUE_DISABLE;
+}
