@@ -5,6 +5,20 @@ bin_PROGRAMS = ptstub
 noinst_LIBRARIES = libcommon.a libstub.a
 dist_man_MANS = doc/ptstub.1
 
+# One script serves both programs, and bash-completion looks for it under each one's name.
+completiondir = $(datadir)/bash-completion/completions
+dist_noinst_DATA = completion/ptstub.bash
+
+install-data-local:
+	$(MKDIR_P) "$(DESTDIR)$(completiondir)"
+	for name in $(bin_PROGRAMS); do \
+		$(INSTALL_DATA) $(srcdir)/completion/ptstub.bash "$(DESTDIR)$(completiondir)/$$name" \
+			|| exit; \
+	done
+
+uninstall-local:
+	for name in $(bin_PROGRAMS); do rm -f "$(DESTDIR)$(completiondir)/$$name"; done
+
 COMMON_LIBS = libcommon.a $(ZYDIS_LIBS) $(JSON_LIBS) $(ZLIB_LIBS) $(MBEDTLS_LIBS)
 CLIENT_LIBS = libclient.a $(IPT_LIBS) $(DW_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) $(ZSTD_LIBS) \
 	$(TRACECMD_LIBS) -lpthread
