@@ -21,7 +21,7 @@ static const char runtime_files[] =
 static const char runtime_symbols[] =
 	"__* _IO_* _dl_* _Unwind_* _int_* _start _init _fini frame_dummy *register_tm_clones "
 	"start_thread clone clone3 pthread_* _ZSt* _ZNSt* _ZNKSt* _ZN9__gnu_cxx* _ZN10__cxxabiv1* "
-	"_ZN*__?san* _ZN11__sanitizer* _ZN3std* _ZN4core* _ZN5alloc* runtime.*";
+	"_ZN*__?san* _ZN11__sanitizer* _ZN3std* _ZN4core* _ZN5alloc* _R*___rustc* runtime.*";
 
 static bool fits(const char *text, const char *patterns)
 {

@@ -13,7 +13,8 @@
 #define LONGEST_TAIL (16 * MIB)
 #define SHARED_TAIL (256 * KIB)
 #define SMALLEST_TAIL (16 * KIB)
-#define MOST_THREADS 256
+/* Beyond this, only threads that are somewhere new are told, up to twice as many. */
+#define MOST_THREADS 512
 #define MOST_OTHER_PROCESSES 4
 
 static bool has_crashed(const struct process *process)
@@ -47,15 +48,22 @@ static void add_other_threads(struct account *account)
 	const struct stream *first = account->tales.items[0].thread;
 	size_t tail = max_u64(SHARED_TAIL / max_u64(account->live_threads, 1), SMALLEST_TAIL);
 	bool deadlocked = account->tales.items[0].cause == CAUSE_BLOCKED;
+	struct idmap places = { 0 };
+	uint64_t place;
+	size_t most;
 
 	for (enum activity wanted = ACTIVITY_RUNNING; wanted > ACTIVITY_ENDED; wanted--)
 		VEC_FOREACH(thread, &account->segment->threads) {
 			if (thread_activity(process, thread) != wanted)
 				continue;
 			deadlocked &= waits_for_sibling(process, thread);
-			if (thread != first && account->tales.count < MOST_THREADS)
+			place = thread->pc + 31 * thread->registers[SAVED_RDI];
+			most = idmap_get(&places, place) ? MOST_THREADS : 2 * MOST_THREADS;
+			idmap_put(&places, place, account);
+			if (thread != first && account->tales.count < most)
 				add_tale(account, thread, tail);
 		}
+	idmap_free(&places);
 	if (deadlocked)
 		account->tales.items[0].cause = CAUSE_DEADLOCK;
 }

@@ -389,7 +389,8 @@ static void add_account(const struct account *account, struct buf *out)
 {
 	const struct tale *tale = account->tales.items;
 	bool several = account->tales.count > 1;
-	bool lacks_lines = tale && tale->fault && tale->fault->own && !tale->fault->file;
+	bool lacks_lines = tale && tale->fault && tale->fault->own &&
+	                   !binary_dwarf(tale->fault->container->binary);
 
 	add_ending(account, true, out);
 	buf_add_byte(out, '\n');
