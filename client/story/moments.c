@@ -70,6 +70,15 @@ static bool just_called(const struct listening *listening, const struct function
 	       last->target->container == function;
 }
 
+/* Compilers give line 0 to code that belongs to none. */
+static bool is_worth_telling(const struct moment *branch)
+{
+	if (moment_goes_back(branch))
+		return branch->spot->line || !branch->spot->file;
+	return branch->spot->line && branch->target->line &&
+	       branch->spot->key != branch->target->key;
+}
+
 static void take_branch(struct listening *listening, const struct block *from,
                         const struct block *to)
 {
@@ -91,9 +100,7 @@ static void take_branch(struct listening *listening, const struct block *from,
 			return;
 	} else if (moment.kind == MOMENT_BRANCH) {
 		moment.target = spot_own(spot_in(listening, to, to->ip));
-		if (!moment.target ||
-		    (to->ip >= from->end &&
-		     (!moment.spot->line || moment.spot->key == moment.target->key)))
+		if (!moment.target || !is_worth_telling(&moment))
 			return;
 	} else {
 		moment.target = outermost(spot_in(listening, to, to->ip));
@@ -292,7 +299,7 @@ void tale_read_moments(struct tale *tale, size_t tail)
 	       !folded.items[first - 1].repeat.closes)
 		first--;
 	tale->opens_in_loop = listening.partial && !first;
-	for (size_t i = first; i < folded.count; i++) {
+	for (size_t i = first; listening.moments.items && i < folded.count; i++) {
 		VEC_PUSH(&tale->moments, listening.moments.items[folded.items[i].index]);
 		VEC_LAST(&tale->moments)->repeat = folded.items[i].repeat;
 	}

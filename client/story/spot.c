@@ -21,7 +21,8 @@ static const char runtime_files[] =
 static const char runtime_symbols[] =
 	"__* _IO_* _dl_* _Unwind_* _int_* _start _init _fini frame_dummy *register_tm_clones "
 	"start_thread clone clone3 pthread_* _ZSt* _ZNSt* _ZNKSt* _ZN9__gnu_cxx* _ZN10__cxxabiv1* "
-	"_ZN*__?san* _ZN11__sanitizer* _ZN3std* _ZN4core* _ZN5alloc* _R*___rustc* runtime.*";
+	"_ZN*__?san* _ZN11__sanitizer* runtime.*";
+static const char runtime_names[] = "std::* core::* alloc::* <std::* <core::* <alloc::* __rustc::*";
 
 static bool fits(const char *text, const char *patterns)
 {
@@ -56,13 +57,14 @@ void spots_free(struct spots *spots)
 }
 
 /* In a static program with debug information, what has none came from the system's libraries. */
-static bool is_own_without_lines(const struct spots *spots, const struct function *function)
+static bool is_own_without_lines(const struct spots *spots, struct function *function)
 {
 	const char *executable = spots->code->segment->executable;
 	struct binary *binary = function->binary;
 	GElf_Shdr header;
 
-	if (function->symbol && fits(function->symbol, runtime_symbols))
+	if (function->symbol && (fits(function->symbol, runtime_symbols) ||
+	                         fits(function_name(function), runtime_names)))
 		return false;
 	/* In a stripped file, only the start-up code lacks unwinding information. */
 	if (function->role == ROLE_ORIGIN ||

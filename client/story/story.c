@@ -68,6 +68,26 @@ static void add_other_threads(struct account *account)
 		account->tales.items[0].cause = CAUSE_DEADLOCK;
 }
 
+/* Registers do not tell a thread that sleeps in a loop from an idle one. Put it before those, but
+ * not before a first thread that is stuck itself.
+ */
+static void put_loops_first(struct account *account)
+{
+	struct tale *tales = account->tales.items;
+	size_t next = tales[0].cause != CAUSE_BLOCKED ||
+	              thread_activity(account->process, tales[0].thread) == ACTIVITY_LOCKING ||
+	              tales[0].thread->tid == account->process->pid;
+
+	for (size_t i = next; i < account->tales.count; i++) {
+		struct tale tale = tales[i];
+
+		if (tale.cause != CAUSE_LOOP)
+			continue;
+		memmove(tales + next + 1, tales + next, (i - next) * sizeof(tale));
+		tales[next++] = tale;
+	}
+}
+
 static void account_open(struct account *account, struct reading *reading,
                          const struct process *process)
 {
@@ -158,8 +178,10 @@ int story_tell(struct reading *reading, struct json_object **json, struct error 
 	if (thread)
 		add_tale(&story.main, thread, MAIN_TAIL);
 	story.main.hangs = process_was_interrupted(process) && !process->released;
-	if (thread && story.main.hangs && !reading->options->tid)
+	if (thread && story.main.hangs && !reading->options->tid) {
 		add_other_threads(&story.main);
+		put_loops_first(&story.main);
+	}
 	add_other_processes(&story, reading);
 	*json = story_to_json(&story);
 	VEC_FOREACH(other, &story.others) {

@@ -4,9 +4,9 @@
 #include "client/decode/reading.h"
 
 /* The story of the process that matters most, or of the one that @reading selects. Its member
- * "text" has it in words. Returns 0 or a negative errno. The caller releases *@story.
+ * "text" has it in words. Returns 0 or a negative errno. The caller releases *@json.
  */
-int story_tell(struct reading *reading, struct json_object **story, struct error *error);
+int story_tell(struct reading *reading, struct json_object **json, struct error *error);
 
 /* A member of a story or of a part of one, as text; NULL if either is absent. */
 const char *story_member(struct json_object *story, const char *key);

@@ -201,7 +201,8 @@ class OtherFailures(StoryCase):
 
     def test_a_stripped_program_gets_its_lines_from_symbols(self):
         checked("strip", "-o", self.folder / "failures", build())
-        self.assertIn("failures has no line numbers", self.fail_with(ABRT, "./failures", "assertion"))
+        self.assertIn("failures has no line numbers",
+                      self.fail_with(ABRT, "./failures", "assertion"))
         self.assertEqual(self.story(f"--symbols={Path(build()).parent}")["fault"]["line"],
                          line_of("assertion"))
 

@@ -3,7 +3,11 @@
 #include <string>
 #include <vector>
 
+#ifdef __clang__
+#define APART __attribute__((noinline))
+#else
 #define APART __attribute__((noipa))
+#endif
 
 static volatile unsigned sink, rounds;
 
@@ -27,6 +31,7 @@ struct Basket {
 		return prices.at(limit);                         /* range */
 	}
 
+	// NOLINTNEXTLINE(bugprone-exception-escape)
 	APART int safe_total() const noexcept
 	{
 		std::string note(100, 'x');
@@ -36,6 +41,7 @@ struct Basket {
 };
 } // namespace shop
 
+// NOLINTNEXTLINE(bugprone-exception-escape)
 int main(int count, char **arguments)
 {
 	std::string way = arguments[1];
