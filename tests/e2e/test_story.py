@@ -4,8 +4,9 @@ import re
 import shlex
 import signal
 from pathlib import Path
+from xml.etree import ElementTree
 
-from harness import (ENGINE, PATIENCE, PTSCOPE, ROOT, Case, checked, program, read_line, tool)
+from harness import ENGINE, PATIENCE, PTSCOPE, ROOT, Case, checked, program, read_line, tool
 
 SOURCES = ROOT / "tests/programs"
 SEGV, ABRT = 128 + signal.SIGSEGV, 128 + signal.SIGABRT
@@ -221,6 +222,70 @@ class OtherFailures(StoryCase):
         story = self.story()
         self.assertIn("The trace cannot be read", story["text"])
         self.assertEqual(story["fault"]["line"], line_of("assertion"))
+
+
+class Results(StoryCase):
+    FILES = ["--junit=out/%n.xml", "--json=out/%n.json"]
+
+    def results(self, name):
+        return (ElementTree.parse(self.folder / f"out/{name}.xml").getroot(),
+                json.loads((self.folder / f"out/{name}.json").read_text()))
+
+    def test_a_crash(self):
+        text = self.fail_with(SEGV, build(), "thread", "]]> \x1b\n\uffff\"é", options=self.FILES)
+        suites, result = self.results("failures")
+        case, = suites.iter("testcase")
+        failure, = case
+        self.assertEqual((result["result"], result["signal"], result["bundle"], result["story"]),
+                         ("failed", signal.SIGSEGV, str(self.bundle), self.story()))
+        self.assertEqual((suites.get("failures"), case.get("line"), failure.get("type"),
+                          failure.get("message")),
+                         ("1", str(line_of("thread")), "bad-access", result["summary"]))
+        self.assertEqual("ptscope: " + failure.text, text.replace("\uffff", r"\xef\xbf\xbf"))
+        self.assertNotIn("\x1b", text)
+
+    def test_a_pass_has_no_story(self):
+        text = self.fail_with(0, "true", options=[*self.FILES, "--keep=always"])
+        suites, result = self.results("true")
+        self.assertEqual((text.count("\n"), (self.bundle / "story.txt").exists()), (1, False))
+        self.assertEqual((result["result"], result["status"], "story" in result),
+                         ("passed", 0, False))
+        self.assertEqual([list(case) for case in suites.iter("testcase")], [[]])
+
+    def test_a_timeout_and_a_missing_command(self):
+        self.fail_with(124, build(), "spin", options=[*self.FILES, "--timeout=0.2"])
+        self.assertEqual(self.results("failures")[1]["result"], "timeout")
+        self.fail_with(127, "nonexistent", options=self.FILES)
+        suites, result = self.results("nonexistent")
+        self.assertEqual((result["result"], suites.get("errors")), ("error", "1"))
+        self.assertIn("No such file", next(suites.iter("error")).get("message"))
+
+    def test_trouble_in_telling_costs_neither_the_bundle_nor_the_status(self):
+        text = self.fail_with(SEGV, build(), "pointer", options=["--junit=/dev/null/x"])
+        self.assertIn("cannot write /dev/null/x", text)
+        with open("/dev/full", "w") as full:
+            result = self.ptscope(*self.command(build(), "pointer")[1:], stderr=full)
+        self.assertEqual((result.returncode, self.story()["cause"]), (SEGV, "bad-call"))
+
+
+class Trees(StoryCase):
+    def test_a_forked_child_is_unwound_past_its_birth(self):
+        text = self.fail_with(1, "sh", "-c", f"{build()} child; exit 1")
+        story = self.assertBlames(text, "bad-access", "store", "child")
+        self.assertEqual([(frame["function"], frame["from"])
+                          for frame in own_frames(story["threads"][0])],
+                         [("store", "trace"), ("child", "trace"), ("main", "stack")])
+        self.assertIn(f"failures (pid {story['parent']}) exited with status 1", text)
+        self.assertEqual(self.story(f"--process={story['parent']}")["cause"], "exit")
+        process, = json.loads((self.bundle / "trace.json").read_text())["processes"]
+        self.assertEqual(process["pid"], story["pid"])
+
+    def test_a_pull_tells_what_a_server_waits_for(self):
+        stub = self.stub("--record", ":0", program("debuggee.c"), "server", "0")
+        self.assertEqual(read_line(stub.stdout), "ready\n")
+        text = self.ptscope("pull", "-o", "pulled", f":{stub.port}").stderr
+        self.assertInOrder(text, "was still alive", r" at debuggee.c:\d+")
+        self.assertIn((self.folder / "pulled/story.txt").read_text(), text)
 
 
 class Choice(StoryCase):
