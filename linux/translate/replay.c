@@ -215,15 +215,19 @@ void runner_replay(struct runner *runner)
 {
 	static uint32_t words[CHUNK_SIZE / 4];
 	struct replay replay = { runner, &runner->space->cache.code, NULL };
+	/* A thread that has run on may have overwritten what follows the records that were set
+	 * aside. Noting that loss would discard them.
+	 */
+	bool reads_on = !runner->inside || !runner->aside.count;
 
 	VEC_FOREACH(batch, &runner->aside) {
 		read_batch(&replay, batch);
 		free(batch->words);
 	}
-	if (runner->inside && !runner->aside.count)
-		log_follow(&runner->log);
 	VEC_FREE(&runner->aside);
-	while (!log_is_read(&runner->log)) {
+	if (runner->inside && reads_on)
+		log_follow(&runner->log);
+	while (reads_on && !log_is_read(&runner->log)) {
 		struct batch batch = take_batch(&runner->log, words);
 
 		read_batch(&replay, &batch);
