@@ -160,7 +160,8 @@ static bool is_request_to_stop(const struct process *process)
 static bool was_running(const struct process *process, const struct process *command)
 {
 	return process->reason == EXIT_TIMEOUT ||
-	       (process->reason == EXIT_ALIVE && command->reason == EXIT_ALIVE) ||
+	       (process->reason == EXIT_ALIVE &&
+	        (command->reason == EXIT_ALIVE || is_request_to_stop(command))) ||
 	       (is_request_to_stop(process) && (is_request_to_stop(command) || command->cancelled));
 }
 
@@ -201,7 +202,7 @@ static void weigh(struct standing *standing, const struct process *command)
 	thread = process_main_thread(process);
 	activity = thread ? thread_activity(process, thread) : ACTIVITY_ENDED;
 	/* A server that is pulled from is the subject itself, whatever it has started. */
-	if (process->reason == EXIT_ALIVE)
+	if (command->reason == EXIT_ALIVE)
 		standing->weight = process == command;
 	else
 		standing->weight = 4 * (uint64_t)activity +

@@ -115,7 +115,7 @@ static int interest_of(const struct process *process)
 
 	if (has_crashed(process))
 		return 3;
-	if (process->reason == EXIT_TIMEOUT && thread &&
+	if ((process->reason == EXIT_TIMEOUT || process->reason == EXIT_ALIVE) && thread &&
 	    thread_activity(process, thread) > ACTIVITY_JOINING)
 		return 2;
 	return process->reason != EXIT_EXITED || process->code;

@@ -243,7 +243,7 @@ static void add_moments(const struct tale *tale, size_t most, struct buf *out)
 		           tale->opens_in_loop && opening <= moments[opening].repeat.cycle &&
 		                   i < opening + moments[opening].repeat.cycle);
 	}
-	if (!table.count && tale->thread->wrapped)
+	if (!table.count && tale->thread->wrapped && tale->thread->parts[CHANNEL_PT].size)
 		buf_add_string(out, "The runtime's own steps fill the end of the trace.\n");
 	if (table.count)
 		buf_printf(out, "Last calls and branches of thread %d, oldest first:\n",
@@ -291,7 +291,7 @@ static void add_source(const struct spot *spot, struct buf *out)
 	if (spot && spot->file) {
 		struct source source = { .file = xstrdup(spot->file), .line = spot->line };
 
-		if (source_text(&texts, &source, &line))
+		if (source_text(&texts, &source, &line) && line.size)
 			buf_printf(out, "  %s:%u: %s\n", spot->file, spot->line, buf_string(&line));
 		free(source.file);
 	}
@@ -408,7 +408,7 @@ static void add_account(const struct account *account, struct buf *out)
 			buf_add_string(out,
 			               "Every thread waits for another, with no time limit.\n");
 		add_threads(account, out);
-	} else {
+	} else if (!account->process->released || has_own_level(tale)) {
 		tale_describe(tale, out);
 		buf_add_string(out, ".\n");
 		add_source(tale->fault, out);

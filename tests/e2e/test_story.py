@@ -1,5 +1,6 @@
 """The story of a failure. The faulty lines are marked by comments in the programs."""
 import json
+import os
 import re
 import shlex
 import signal
@@ -280,12 +281,16 @@ class Trees(StoryCase):
         process, = json.loads((self.bundle / "trace.json").read_text())["processes"]
         self.assertEqual(process["pid"], story["pid"])
 
-    def test_a_pull_tells_what_a_server_waits_for(self):
-        stub = self.stub("--record", ":0", program("debuggee.c"), "server", "0")
+    def test_each_pull_finds_a_spin_that_outruns_the_stub(self):
+        stub = self.stub("--record", "--buffer=4K", ":0", build(), "spin")
+        # A stub that ends lets its program run on.
+        self.addCleanup(os.kill, stub.inferior, signal.SIGKILL)
         self.assertEqual(read_line(stub.stdout), "ready\n")
-        text = self.ptscope("pull", "-o", "pulled", f":{stub.port}").stderr
-        self.assertInOrder(text, "was still alive", r" at debuggee.c:\d+")
-        self.assertIn((self.folder / "pulled/story.txt").read_text(), text)
+        for number in range(8):
+            self.bundle = self.folder / f"pull-{number}"
+            text = self.ptscope("pull", "-o", self.bundle, f":{stub.port}").stderr
+            self.assertIn("was still alive", text)
+            self.assertBlames(text, "loop", "spin", "spin")
 
 
 class Choice(StoryCase):
@@ -324,6 +329,7 @@ class Choice(StoryCase):
                  ("grep", 0, exited(1))],
                 [("runner", -1, hung, read), ("it", 0, hung, read), ("sh", 0, hung, wait4)],
                 [("sh", -1, killed(2), wait4), ("it", 0, killed(2)), ("grep", 0, exited(1))],
+                [("sh", -1, killed(15), wait4), ("it", 0, {"reason": "alive"})],
                 [("it", -1, {"reason": "alive"}), ("helper", 0, exited(1))]):
             with self.subTest(processes):
                 self.assertEqual(self.chosen(*processes), "it")
