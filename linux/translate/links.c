@@ -80,6 +80,22 @@ static void set_next_pad(struct cache *cache, struct fragment *pad, uint32_t id)
 	code_patch(&cache->code, pad->chain, pad_entry(cache, id));
 }
 
+/* At the end of its chain, since the code that was needed first is likely to be the hottest. */
+static void add_pad(struct cache *cache, uint32_t id)
+{
+	size_t hash = fragment_at(cache, id)->start % TABLE_ENTRIES;
+	struct fragment *last = fragment_at(cache, cache->pads[hash]);
+
+	set_next_pad(cache, fragment_at(cache, id), 0);
+	if (!cache->pads[hash]) {
+		set_first_pad(cache, hash, id);
+		return;
+	}
+	while (last->next_pad)
+		last = fragment_at(cache, last->next_pad);
+	set_next_pad(cache, last, id);
+}
+
 static void remove_pad(struct cache *cache, uint32_t id)
 {
 	const struct fragment *pad = fragment_at(cache, id);
@@ -100,7 +116,6 @@ void cache_install(struct cache *cache, uint32_t id, bool has_body)
 	/* A copy, since making a gateway moves the fragments. */
 	const struct fragment fragment = *fragment_at(cache, id);
 	struct site *site = cache_site(cache, fragment.start);
-	size_t hash = fragment.start % TABLE_ENTRIES;
 
 	site->entries[fragment.gate] = id;
 	if (has_body)
@@ -116,10 +131,8 @@ void cache_install(struct cache *cache, uint32_t id, bool has_body)
 		if (site->entries[GATE_NONE] && !aim_link(cache, leg, site))
 			cache_add_gate(cache, leg->exit, GATE_CHECK);
 	}
-	if (fragment.gate == GATE_PAD) {
-		set_next_pad(cache, fragment_at(cache, id), cache->pads[hash]);
-		set_first_pad(cache, hash, id);
-	}
+	if (fragment.gate == GATE_PAD)
+		add_pad(cache, id);
 	relink(cache, fragment.start);
 }
 
