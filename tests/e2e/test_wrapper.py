@@ -195,7 +195,7 @@ class Recipes(Wrapped):
     def check(self, script):
         result = run("sh", "-c", script, cwd=self.folder, env=self.environment)
         self.assertNotEqual(result.returncode, 0)
-        self.assertRegex(result.stdout + result.stderr, "died of SIGSEGV")
+        self.assertRegex(result.stdout + result.stderr, r"died of SIGSEGV(?s:.*)unit\.(c|rs):1")
         self.assertEqual(len(list(self.folder.glob("**/traces/unit*/trace.json"))), 1)
 
     def test_automake(self):
