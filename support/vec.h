@@ -52,6 +52,19 @@ static inline void *vec_grow(void *items, size_t count, size_t *capacity, size_t
 			      compare);                                                      \
 	} while (0)
 
+/* In a heap with the least item first, move that item to its place. A sorted array is a heap. */
+#define VEC_SINK_FIRST(vec, compare)                                                        \
+	for (size_t at_ = 0, child_; (child_ = 2 * at_ + 1) < (vec)->count; at_ = child_) { \
+		__typeof__(*(vec)->items) sinking_ = (vec)->items[at_];                     \
+                                                                                            \
+		child_ += child_ + 1 < (vec)->count &&                                      \
+		          compare((vec)->items + child_ + 1, (vec)->items + child_) < 0;    \
+		if (compare(&sinking_, (vec)->items + child_) <= 0)                         \
+			break;                                                              \
+		(vec)->items[at_] = (vec)->items[child_];                                   \
+		(vec)->items[child_] = sinking_;                                            \
+	}
+
 /* In a sorted array, how many items have a uint64_t @member that is at most @key. */
 #define VEC_RANK(vec, member, key)                                              \
 	vec_rank((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), \

@@ -60,19 +60,6 @@ static int compare_turns(const void *a, const void *b)
 	return compare_u64(((const struct turn *)a)->tsc, ((const struct turn *)b)->tsc);
 }
 
-static void sink_first(struct turn *turns, size_t count)
-{
-	for (size_t at = 0, child; (child = 2 * at + 1) < count; at = child) {
-		struct turn sinking = turns[at];
-
-		child += child + 1 < count && turns[child + 1].tsc < turns[child].tsc;
-		if (sinking.tsc <= turns[child].tsc)
-			return;
-		turns[at] = turns[child];
-		turns[child] = sinking;
-	}
-}
-
 static int write_interleaved(struct history *history, struct reading *reading, struct error *error)
 {
 	int status = reading_visit(reading, enlist_thread, history, error);
@@ -93,7 +80,7 @@ static int write_interleaved(struct history *history, struct reading *reading, s
 			turn->tsc = lane_tsc(turn->lane);
 		else
 			*turn = history->turns.items[--history->turns.count];
-		sink_first(history->turns.items, history->turns.count);
+		VEC_SINK_FIRST(&history->turns, compare_turns);
 	}
 	kernel_lane_finish(&history->kernel, &history->sheet);
 	VEC_FOREACH(code, &history->codes) {

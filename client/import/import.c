@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,20 +26,32 @@ struct import {
 	struct finder finder;
 };
 
+static void let_pass(UNUSED int signal)
+{
+}
+
 /* A pipe is kept in the bundle's folder while it is read, since it may not fit in memory. */
 static int spool(struct import *import, int from, struct error *error)
 {
 	char *path = xasprintf("%s/input", import->staging.folder);
 	struct buf chunk = { 0 };
 	ssize_t size;
+	struct sigaction before;
 	int status;
 
+	/* Ctrl-C is how people end perf, and it reaches the whole pipeline. A second one ends us.
+	 */
+	sigaction(SIGINT,
+	          &(struct sigaction){ .sa_handler = let_pass,
+	                               .sa_flags = (int)(SA_RESETHAND | SA_RESTART) },
+	          &before);
 	do {
 		size = read(from, buf_reserve(&chunk, MIB), MIB);
 		status = size < 0 ? fail_errno(error, errno, "cannot read %s", import->name)
 		                  : staging_append(&import->staging, "input", chunk.data,
 		                                   (size_t)size, error);
 	} while (status == 0 && size);
+	sigaction(SIGINT, &before, NULL);
 	if (status == 0)
 		status = blob_open(&import->file, path, error);
 	unlink(path);

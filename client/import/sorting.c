@@ -121,19 +121,6 @@ static int compare_sources(const void *a, const void *b)
 	                   source_time(*(struct source *const *)b));
 }
 
-static void sink_first(struct source **heap, size_t count)
-{
-	for (size_t at = 0, child; (child = 2 * at + 1) < count; at = child) {
-		struct source *sinking = heap[at];
-
-		child += child + 1 < count && compare_sources(&heap[child + 1], &heap[child]) < 0;
-		if (compare_sources(&heap[at], &heap[child]) <= 0)
-			return;
-		heap[at] = heap[child];
-		heap[child] = sinking;
-	}
-}
-
 int sorting_run(struct sorting *sorting, const struct buffers *buffers, struct error *error)
 {
 	const struct recording *recording = sorting->recording;
@@ -155,7 +142,7 @@ int sorting_run(struct sorting *sorting, const struct buffers *buffers, struct e
 			pass_on_loss(sorting, heap.items[0]);
 		else
 			status = pass_on_run(sorting, heap.items[0], error);
-		sink_first(heap.items, heap.count);
+		VEC_SINK_FIRST(&heap, compare_sources);
 	}
 	VEC_FOREACH(track, &sorting->tracks) {
 		track_finish(*track);

@@ -47,7 +47,8 @@ class Perf(Exporter):
         self.assertSameAddresses(between(found, *(address_of(executable, name)
                                                   for name in ("begin", "end"))),
                                  self.step_log(executable, "calls")[0])
-        self.assertRegex(self.perf("report", "--stdio", "--itrace=i100i"), r"\d%.* flow .*\[\.\] \w")
+        self.assertRegex(self.perf("report", "--stdio", "--itrace=i100i"),
+                         r"\d%.* flow .*\[\.\] \w")
 
     def test_threads_that_share_cpus(self):
         self.record(program("threads.c"), options=["--per-cpu"])
@@ -120,7 +121,8 @@ class TraceCmd(Exporter):
 
     def test_threads_are_on_their_cpus(self):
         self.record(program("threads.c"), options=["--per-cpu"])
-        self.assertEqual({(int(line[1]), int(line[2])) for line in self.check(self.export("trace-cmd"))},
+        lines = self.check(self.export("trace-cmd"))
+        self.assertEqual({(int(line[1]), int(line[2])) for line in lines},
                          {(record["tid"], record["cpu"]) for record in self.records()
                           if record["type"] in ("call", "return")})
 
@@ -223,7 +225,8 @@ class KernelTrace(Exporter):
     def test_every_version_and_instance_merges_alike(self):
         records = self.records(f"--kernel-trace={self.path}")
         events = [record for record in records if record["type"] == "kernel"]
-        self.assertEqual(len({event["instance"] for event in events}), len(self.info()["processes"]))
+        self.assertEqual(len({event["instance"] for event in events}),
+                         len(self.info()["processes"]))
         self.assertEqual({event["tid"] for event in events}, set(self.calls()))
         expected = self.merge(self.path.read_bytes()).stdout
         self.assertRegex(expected, r"debuggee \d+/\d+  \[kernel: funcgraph_entry --> main \(\d\)\]")

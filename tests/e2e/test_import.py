@@ -3,12 +3,12 @@ import json
 import os
 import re
 import shutil
+import signal
 import struct
-import subprocess
 from pathlib import Path
 
 import perf_data
-from harness import PTSCOPE, Case, between, address_of, checked, program, run, tool
+from harness import PATIENCE, PTSCOPE, Case, between, address_of, checked, program, run, tool
 from perf_data import AUXTRACE, PSB, ip_packet, kernel_record, kind_of, tsc
 
 KERNEL = 0xffffffff81000000
@@ -133,8 +133,13 @@ class Forms(Importer):
 
     def test_a_pipe_and_a_folder(self):
         data = perf_data.as_pipe(self.event, [self.info_record, *self.side, self.part(0, None)])
-        subprocess.run([PTSCOPE, "import", "-"], input=data, cwd=self.folder, check=True,
-                       capture_output=True)
+        importer = self.spawn(PTSCOPE, "import", "-")
+        # More than a pipe holds, so that it is reading by the time of the Ctrl-C.
+        with open(importer.stdin.fileno(), "wb", closefd=False) as pipe:
+            pipe.write(data + perf_data.record(68, b"") * 20000)
+        importer.send_signal(signal.SIGINT)
+        importer.stdin.close()
+        self.assertEqual(importer.wait(PATIENCE), 0)
         self.assertEqual(self.flows(f"ptscope-flow-{self.tid}"), self.flows("bundle"))
         (self.folder / "kcore").mkdir()
         (self.folder / "kcore/data").write_bytes(self.whole)
@@ -179,7 +184,8 @@ class Forms(Importer):
                 (patched(40, "<Q", 1 << 40), "byte 40: its records lie outside"),
                 (patched(second + 6, "<H", 0), f"byte {second}: 0 bytes are too few"),
                 (patched(second + 6, "<H", 16), f"byte {second}: 16 bytes are too few"),
-                (patched(self.whole.index(self.pt) - 40, "<Q", 1 << 62), r"byte \d+: a record runs"),
+                (patched(self.whole.index(self.pt) - 40, "<Q", 1 << 62),
+                 r"byte \d+: a record runs"),
                 (perf_data.as_file(self.event, [perf_data.record(81, b"not zstd")]), "byte 256: z"),
                 (perf_data.as_file(self.event, perf_data.compressed(bomb)), "thousandfold"),
                 (perf_data.as_file(self.event, self.side), "holds no Intel PT; record with")):
@@ -239,6 +245,7 @@ class FromHardware(Importer):
         process, = description["processes"]
         segment, found = process["segments"][-1], {}
         self.assertEqual((process["pid"], segment["command"]), (pid, ["echo"]))
+        self.assertEqual(len(segment["mappings"]), 10)
         for cpu in segment["cpus"]:
             data = (self.folder / "back" / cpu["pt"]["file"]).read_bytes()
             counts = perf_data.count_packets(data)

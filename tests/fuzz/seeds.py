@@ -126,7 +126,8 @@ def recordings():
     side = [perf_data.kernel_record(3, struct.pack("<ii", 7, 7) + b"app\0", 7, misc=0x2000),
             perf_data.mapping(7, b"/app", 0x401000, 4096, 0),
             perf_data.kernel_record(7, struct.pack("<4iQ", 8, 7, 8, 7, 5), 7, 5),
-            perf_data.kernel_record(14, b"", 8, 6), perf_data.kernel_record(14, b"", 8, 99, 0, 8192),
+            perf_data.kernel_record(14, b"", 8, 6),
+            perf_data.kernel_record(14, b"", 8, 99, 0, 8192),
             perf_data.kernel_record(11, struct.pack("<3Q", 0, 30, 1), 7, 50)]
     features = [perf_data.record(80, struct.pack("<QI", 3, 8) + b"host\0\0\0\0"),
                 perf_data.record(67, bytes(range(28)) + b"/app\0\0\0\0")]
@@ -145,7 +146,7 @@ def kernel_traces():
         return struct.pack("<HI", kind, len(body)) + body
 
     start = b"\x17\x08Dtracing%d\0\0\x08\0\x10\0\0"
-    options = (option(3, struct.pack("<Q", 32) + b"\0mono\0" + struct.pack("<IIIQQ", 4096, 1, 0, 8, 8))
+    options = (option(3, struct.pack("<Q6sIIIQQ", 32, b"\0mono", 4096, 1, 0, 8, 8))
                + option(8, b"\1\0\0\0") + option(16, struct.pack("<Q", 32)) + option(0, bytes(8)))
     return [start % 7 + b"none\0\0" + struct.pack("<QQQ", 32, 0, len(options)) + options,
             start % 6 + b"header_page\0" + bytes(8) + b"header_event\0" + bytes(32)

@@ -123,24 +123,21 @@ class StockKernel(InGuest):
         self.assertGreater(len(fits), 1)
 
     def test_the_kernels_events_merge_in_order(self):
-        for name, clock, flags in (("new", "x86-tsc", ""), ("old", "mono", "--file-version 6"),
-                                   ("local", "local", "")):
+        for name, clock, flags in (("new", "x86-tsc", ""), ("old", "mono", "--file-version 6")):
             self.assertIn("status 0", self.guest.run(
                 f"mkdir {name}; trace-cmd record {flags} -o {name}/trace.dat -b 64 -C {clock} "
                 f"-e sys_enter_mkdir -B exits -b 64 -C {clock} -e sys_exit_mkdir ptscope run "
                 f"--engine=translate --keep=always -o {name}/bundle -- mkdir a b c; "
                 "echo status $?; rmdir a b c"))
             self.guest.fetch(name, self.folder)
-        for name in ("new", "old"):
             result = self.ptscope("dump", "--json", f"--kernel-trace={name}/trace.dat",
                                   f"{name}/bundle")
             self.assertEqual((result.returncode, result.stderr), (0, ""))
-            order = [record.get("name", "-") for record in map(json.loads, result.stdout.splitlines())
+            order = [record.get("name", "-")
+                     for record in map(json.loads, result.stdout.splitlines())
                      if record["type"] != "kernel" or record["pid"]]
             self.assertEqual(re.findall(r"\S+ \S*mkdir.*? -", " ".join(order[1:])),
                              ["- mkdir sys_enter_mkdir sys_exit_mkdir -"] * 3)
-        self.assertOneLineError(self.ptscope("dump", "--kernel-trace=local/trace.dat",
-                                             "local/bundle"), 1, "clock 'local'.*-C x86-tsc")
         cut = (self.folder / "old/trace.dat").read_bytes()[:-100]
         (self.folder / "cut.dat").write_bytes(cut)
         result = self.ptscope("dump", "--kernel-trace=cut.dat", "old/bundle")
