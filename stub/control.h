@@ -177,6 +177,9 @@ bool control_take_stop(struct control *control, struct stop *stop);
 
 extern const struct target_observer control_observer;
 
+/* Keep @wait_status if @pid is the recorded program. */
+void control_note_exit(struct control *control, pid_t pid, int wait_status);
+
 struct task *task_add(struct thread *thread);
 void task_free(struct control *control, struct task *task);
 

@@ -235,7 +235,7 @@ static void announce_exit(int wait_status)
 		          format_signal(WTERMSIG(wait_status)).text);
 }
 
-static void note_exit(struct control *control, pid_t pid, int wait_status)
+void control_note_exit(struct control *control, pid_t pid, int wait_status)
 {
 	if (pid != control->command.pid || control->command.exited)
 		return;
@@ -247,7 +247,7 @@ static void on_child_exited(void *context, pid_t pid, int wait_status)
 {
 	struct control *control = context;
 
-	note_exit(control, pid, wait_status);
+	control_note_exit(control, pid, wait_status);
 	collector_child_exited(control->collector, pid, wait_status);
 	if (control->crash_watch)
 		crash_watch_child_exited(control->crash_watch, pid, wait_status);
@@ -259,7 +259,7 @@ static void on_process_exited(void *context, struct process *process, int wait_s
 	struct inferior *inferior = inferior_of(process);
 
 	collector_process_ended(control->collector, process, &wait_status);
-	note_exit(control, process->pid, wait_status);
+	control_note_exit(control, process->pid, wait_status);
 	if (control->announces_exits && !inferior->hidden && !inferior->followed)
 		announce_exit(wait_status);
 	if (process_is_visible(process) && control->attended) {

@@ -79,12 +79,23 @@ static bool on_call(struct control *control, struct task *task)
 	return true;
 }
 
-static bool is_fatal(const struct thread *thread, int signal)
+enum effect {
+	EFFECT_SURVIVED,
+	EFFECT_FATAL,
+	EFFECT_FATAL_UNTRACED, /* a fault spares a namespace's first process while it is traced */
+};
+
+/* Of delivering the signal that @thread has stopped for. */
+static enum effect effect_of(const struct thread *thread, int signal)
 {
 	struct proc_status status;
 
-	return signal_dumps_core(signal) && proc_status(thread->tid, &status) == 0 &&
-	       !((status.caught | status.ignored) & signal_bit(signal));
+	if (!signal_dumps_core(signal) || proc_status(thread->tid, &status) < 0 ||
+	    (status.caught | status.ignored) & signal_bit(signal))
+		return EFFECT_SURVIVED;
+	if (status.own_pid != 1)
+		return EFFECT_FATAL;
+	return thread->siginfo.si_code > 0 ? EFFECT_FATAL_UNTRACED : EFFECT_SURVIVED;
 }
 
 /* ptscope passes on the signals that it gets. One that was sent to the whole job has reached the
@@ -112,8 +123,7 @@ static bool on_signal(struct control *control, struct task *task, const struct e
 		task_update(control, task);
 		return true;
 	}
-	if (inferior->fate == FATE_LEAVING || inferior->fate == FATE_DYING ||
-	    !is_fatal(thread, event->signal))
+	if (inferior->fate == FATE_LEAVING || effect_of(thread, event->signal) == EFFECT_SURVIVED)
 		return false;
 	/* As for a debugger that has yet to come. Several threads may have one. */
 	task->stop = (struct stop){ .kind = STOP_EVENT,
@@ -133,6 +143,9 @@ bool unattended_event(struct control *control, struct task *task, const struct e
 {
 	struct process *process = task->thread->process;
 
+	/* Something has saved it after all. */
+	if (inferior_of(process)->fate == FATE_DYING && event->kind != EVENT_VFORK_DONE)
+		inferior_set_free(control, inferior_of(process));
 	if (process->obstacle)
 		release(control, inferior_of(process), process->obstacle, false);
 	switch (event->kind) {
@@ -146,8 +159,7 @@ bool unattended_event(struct control *control, struct task *task, const struct e
 		return true;
 	case EVENT_EXEC:
 		/* The others have gone, and with them any crash of theirs. */
-		if (inferior_of(process)->fate == FATE_CRASHING ||
-		    inferior_of(process)->fate == FATE_DYING)
+		if (inferior_of(process)->fate == FATE_CRASHING)
 			inferior_set_free(control, inferior_of(process));
 		if (thread_is_32_bit(task->thread))
 			release(control, inferior_of(process), "it runs a 32-bit program", false);
@@ -167,34 +179,36 @@ struct task *unattended_culprit(const struct inferior *inferior)
 	return thread ? task_of(thread) : NULL;
 }
 
+/* It runs into the same fault again, and we will not hear of its end. */
+static void leave_to_die(struct control *control, struct inferior *inferior, int signal)
+{
+	collector_process_ended(control->collector, inferior->process, &signal);
+	control_note_exit(control, inferior->process->pid, signal);
+	halt(control, inferior, FATE_LEAVING);
+}
+
 void unattended_deliver(struct control *control, struct inferior *inferior)
 {
 	struct task *culprit = unattended_culprit(inferior);
 	int signal = culprit ? culprit->stop.event.signal : 0;
-	bool fatal = culprit && is_fatal(culprit->thread, signal);
-	struct thread *thread;
+	enum effect effect = culprit ? effect_of(culprit->thread, signal) : EFFECT_SURVIVED;
 
+	if (effect == EFFECT_FATAL_UNTRACED) {
+		leave_to_die(control, inferior, signal);
+		return;
+	}
 	if (culprit) {
 		culprit->stop.kind = STOP_NONE;
 		thread_give_signal(culprit->thread, signal);
 	}
-	if (!fatal) {
+	if (effect == EFFECT_SURVIVED) {
 		inferior_set_free(control, inferior);
 		return;
 	}
-	/* Until the signal ends them the others only step, so that a core file has their own state.
-	 * They cannot just wait, because the first process of a namespace may survive it.
-	 */
+	/* The others stay stopped, so that a core file has their own state. */
 	inferior->fate = FATE_DYING;
-	TAILQ_FOREACH(thread, &inferior->process->threads, link) {
-		struct task *task = task_of(thread);
-
-		task->stop.kind = STOP_NONE;
-		task->wants_run = true;
-		task->resume = (struct resume){ .step = task != culprit, .range_end = UINT64_MAX };
-	}
+	culprit->wants_run = true;
 	task_update(control, culprit);
-	control->needs_update = true;
 }
 
 static void wake_tracers(struct control *control)
@@ -219,14 +233,17 @@ void unattended_settle(struct control *control)
 			continue;
 		if (!process_is_still(process)) {
 			control->fates_pending = true;
-		} else if (inferior->fate == FATE_LEAVING) {
-			inferior_detach(control, inferior);
-		} else if (control->crash_watch && unattended_culprit(inferior)) {
+			continue;
+		}
+		if (inferior->fate == FATE_CRASHING && control->crash_watch &&
+		    unattended_culprit(inferior)) {
 			inferior->fate = FATE_HELD;
 			crash_watch_hold(control->crash_watch, inferior);
-		} else {
+		} else if (inferior->fate == FATE_CRASHING) {
 			unattended_deliver(control, inferior);
 		}
+		if (inferior->fate == FATE_LEAVING)
+			inferior_detach(control, inferior);
 	}
 	wake_tracers(control);
 }

@@ -71,6 +71,13 @@ class Faithful(Wrapped):
     def test_a_handled_signal_is_no_crash(self):
         self.assertSilentPass(self.wrap("--", program("family.c"), "handled"))
 
+    def test_the_first_process_of_a_namespace_dies_of_its_fault(self):
+        inside = (tool("unshare"), "--user", "--pid", "--fork", program("family.c"))
+        if run(*inside, "succeed").returncode:
+            self.skipTest("user namespaces are not allowed here")
+        self.assertEqual(self.wrap("--", *inside, "crash").returncode, 128 + signal.SIGSEGV)
+        self.assertEqual(self.ends()[-1].get("address"), "0x10")
+
     def test_sanitizers_keep_their_verdicts(self):
         for flags in (("-fsanitize=address", *PIE), ("-fsanitize=address", "-no-pie")):
             executable = program("family.c", *flags)
