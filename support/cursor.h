@@ -43,9 +43,9 @@ static inline uint64_t cursor_number(struct cursor *cursor, size_t size)
 /* A string that ends in NUL; "" after an overrun. */
 static inline const char *cursor_string(struct cursor *cursor)
 {
-	const char *text = (const char *)cursor->data + cursor->at;
+	const char *text = (const char *)cursor_take(cursor, 0);
 
-	return cursor_take(cursor, strnlen(text, cursor_left(cursor)) + 1) ? text : "";
+	return text && cursor_take(cursor, strnlen(text, cursor_left(cursor)) + 1) ? text : "";
 }
 
 /* Pass over @size bytes, and return a cursor for them alone. */

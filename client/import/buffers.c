@@ -140,7 +140,6 @@ static void find_tenants(struct buffer *buffer, const struct recording *recordin
 
 		if (happening->kind == RECORDS_LOST) {
 			VEC_PUSH(&buffer->tenants, (struct tenant){ previous, -1, -1 });
-			vacant = false;
 		} else if (happening->kind == TRACE_LOST) {
 			continue;
 		} else if (vacant || last->tid != happening->tid) {
@@ -203,6 +202,8 @@ int buffers_write(struct buffers *buffers, const struct recording *recording,
 {
 	const struct chunk *next = recording->chunks.items;
 
+	if (!next)
+		return 0;
 	VEC_FOREACH(chunk, &recording->chunks)
 		if (chunk == recording->chunks.items || chunk->index != chunk[-1].index)
 			VEC_PUSH(buffers,

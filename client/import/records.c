@@ -61,7 +61,7 @@ static bool take_build_id(struct recording *recording, uint16_t misc, struct cur
 	size_t size = BUILD_ID_SIZE;
 	char *id;
 
-	if (body.overrun)
+	if (!bytes || body.overrun)
 		return false;
 	bytes += 4;
 	if (misc & MISC_BUILD_ID_SIZE)
