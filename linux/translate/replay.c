@@ -207,6 +207,8 @@ void runner_set_aside(struct walker *walker)
 {
 	struct runner *runner = walker->runner;
 
+	/* Even with no records, this says how far the next replay goes. */
+	VEC_PUSH(&runner->aside, (struct batch){ 0 });
 	while (!log_is_read(&runner->log))
 		VEC_PUSH(&runner->aside, take_batch(&runner->log, xrealloc(NULL, CHUNK_SIZE, 1)));
 }
