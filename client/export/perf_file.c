@@ -7,7 +7,6 @@
 
 #define PMU_NUMBER 8
 #define EVENT_ID 1
-#define EVENT_NAME "intel_pt//u"
 #define ATTRIBUTE_SIZE 128
 #define LONGEST_TEXT 4095
 #define LONGEST_NAME 15
@@ -80,6 +79,14 @@ static void add_padded(struct output *output, const void *bytes, size_t size, si
 		buf_add_byte(&output->pending, 0);
 }
 
+/* The CPUs' streams of an imported recording are as perf took them. */
+static bool may_hold_kernel(const struct perf_file *file)
+{
+	const char *engine = file->bundle->engine;
+
+	return file->per_cpu && engine && strcmp(engine, ENGINE_IMPORTED) == 0;
+}
+
 static void add_attribute(const struct perf_file *file)
 {
 	const struct mtc_clock *mtc = &file->bundle->mtc;
@@ -90,7 +97,7 @@ static void add_attribute(const struct perf_file *file)
 		.sample_period = 1,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
 		               PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER,
-		.exclude_kernel = true,
+		.exclude_kernel = !may_hold_kernel(file),
 		.exclude_hv = true,
 		.sample_id_all = true,
 		.context_switch = file->per_cpu,
@@ -162,7 +169,7 @@ static void add_event_names(const struct perf_file *file)
 	output_add(file->output, (uint32_t[]){ 1, ATTRIBUTE_SIZE }, 2 * sizeof(uint32_t));
 	add_attribute(file);
 	output_add(file->output, &(uint32_t){ 1 }, sizeof(uint32_t));
-	add_string(file->output, EVENT_NAME);
+	add_string(file->output, may_hold_kernel(file) ? "intel_pt//" : "intel_pt//u");
 	output_add(file->output, &(uint64_t){ EVENT_ID }, sizeof(uint64_t));
 }
 

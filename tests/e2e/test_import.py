@@ -215,6 +215,9 @@ class WithTheKernel(Importer):
                           for thread in self.dump("back") for item in thread["items"]],
                          [(7, 2, 0), (7, 2, 1), (7, 0, 3), (7, 0, 4), (7, 0, 5),
                           (8, 2, 3), (8, 2, 4), (8, 2, 5)])
+        (self.folder / "back").rename(self.folder / "bundle")
+        self.bring(self.export("--per-cpu"))
+        self.assertEqual(self.flows("back"), self.flows("bundle"))
 
     def test_perfs_own_files_are_read_to_their_end(self):
         for options in (["-o", "perf.data"], ["-z", "-o", "perf.data"], ["-z", "-o", "-"]):
