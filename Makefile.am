@@ -175,6 +175,7 @@ libclient_a_SOURCES = \
 	client/bundle/bundle.c client/bundle/bundle.h \
 	client/bundle/descriptions.c client/bundle/descriptions.h \
 	client/bundle/lldb.c \
+	client/bundle/monotonic.c client/bundle/monotonic.h \
 	client/bundle/read_own.c \
 	client/bundle/relevance.c client/bundle/relevance.h \
 	client/bundle/staging.c client/bundle/staging.h \

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "client/bundle/monotonic.h"
 #include "client/export/export.h"
 #include "client/export/trace_dat.h"
 #include "support/file.h"
@@ -25,7 +26,7 @@ struct writer {
 	const struct export_request *request;
 	struct trace_dat file;
 	uint64_t origin;
-	uint64_t base_ns;   /* the origin on the file's clock */
+	const struct bundle *bundle;
 	struct idmap named; /* functions, by address */
 	size_t buffer_count;
 
@@ -37,9 +38,26 @@ struct writer {
 	uint64_t stay;     /* of the thread's last event; UINT64_MAX before the first */
 };
 
+/* One that the kernel's tracer has too, where possible, so that trace-cmd can merge the files. */
+static bool is_monotonic(const struct writer *writer)
+{
+	return writer->origin && writer->bundle->anchors.count;
+}
+
+static uint64_t clock_ns(const struct writer *writer, uint64_t ns)
+{
+	const struct tsc_conversion *conversion = &writer->bundle->conversion;
+	struct tsc_conversion rate = { 0, conversion->mult, conversion->shift };
+
+	if (is_monotonic(writer))
+		return bundle_monotonic_of_tsc(writer->bundle,
+		                               writer->origin + tsc_from_ns(&rate, ns));
+	return ns + (writer->origin ? tsc_to_ns(conversion, writer->origin) : 0);
+}
+
 static void hold(struct writer *writer, struct dat_event *event, struct moment at)
 {
-	uint64_t ns = writer->base_ns + at.ns;
+	uint64_t ns = clock_ns(writer, at.ns);
 
 	if (at.stay != writer->stay)
 		VEC_PUSH(&writer->stays,
@@ -85,16 +103,15 @@ static void on_begin(void *writer, const struct slice *slice)
 	     slice->start);
 }
 
-static void on_end(void *context, const struct slice *slice, struct moment end)
+/* The reader takes only the difference of the two times. */
+static void on_end(void *writer, const struct slice *slice, struct moment end)
 {
-	struct writer *writer = context;
-
 	hold(writer,
 	     &(struct dat_event){ .type = DAT_EXIT,
 	                          .address = address_of(writer, slice->function),
 	                          .depth = (int32_t)slice->depth,
-	                          .call_ns = writer->base_ns + slice->start.ns,
-	                          .return_ns = writer->base_ns + end.ns },
+	                          .call_ns = slice->start.ns,
+	                          .return_ns = end.ns },
 	     end);
 }
 
@@ -181,22 +198,6 @@ static int write_thread(void *context, const struct subject *subject, struct err
 	                       (struct timeline_sink){ on_begin, on_end, on_mark, writer }, error);
 }
 
-/* One that the kernel's tracer has too, where possible, so that trace-cmd can merge the files. */
-static void choose_clock(struct writer *writer, const struct bundle *bundle)
-{
-	writer->origin = timeline_origin(bundle);
-	writer->file.clock = "local";
-	if (writer->origin && bundle->anchors.count) {
-		const struct clock_anchor *anchor = bundle_anchor(bundle, writer->origin);
-
-		writer->file.clock = "mono";
-		writer->base_ns =
-			anchor->monotonic + bundle_ns_between(bundle, anchor->tsc, writer->origin);
-	} else if (writer->origin) {
-		writer->base_ns = tsc_to_ns(&bundle->conversion, writer->origin);
-	}
-}
-
 int export_trace_cmd(const struct export_request *request, struct output *output,
                      struct error *error)
 {
@@ -212,7 +213,9 @@ int export_trace_cmd(const struct export_request *request, struct output *output
 		return fail_errno(error, errno, "cannot make a temporary file in TMPDIR");
 	status = reading_open(&reading, request->paths[0], request->options, error);
 	if (status == 0) {
-		choose_clock(&writer, &reading.bundle);
+		writer.bundle = &reading.bundle;
+		writer.origin = timeline_origin(&reading.bundle);
+		writer.file.clock = is_monotonic(&writer) ? "mono" : "local";
 		trace_dat_begin(&writer.file);
 		status = reading_visit(&reading, write_thread, &writer, error);
 		if (status == 0)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "client/bundle/monotonic.h"
 #include "client/kernel/extract.h"
 #include "support/log.h"
 
@@ -31,22 +32,6 @@ static enum alignment alignment_of(const char *clock, const struct bundle *bundl
 	return ALIGN_NONE;
 }
 
-/* NTP bends this clock, so go by the anchors on both sides where there are two. */
-static uint64_t tsc_of_monotonic(const struct bundle *bundle, uint64_t ns)
-{
-	size_t rank = VEC_RANK(&bundle->anchors, monotonic, ns);
-	const struct clock_anchor *from = &bundle->anchors.items[rank - (rank > 0)];
-	struct tsc_conversion rate = { 0, bundle->conversion.mult, bundle->conversion.shift };
-
-	if (ns < from->monotonic)
-		return from->tsc - min_u64(from->tsc, tsc_from_ns(&rate, from->monotonic - ns));
-	if (rank == bundle->anchors.count || from[1].monotonic <= from->monotonic)
-		return from->tsc + tsc_from_ns(&rate, ns - from->monotonic);
-	return from->tsc +
-	       (uint64_t)((__uint128_t)(ns - from->monotonic) * (from[1].tsc - from->tsc) /
-	                  (from[1].monotonic - from->monotonic));
-}
-
 static int align(const struct loading *loading, const struct extracted *header, uint64_t *tsc,
                  struct error *error)
 {
@@ -58,7 +43,7 @@ static int align(const struct loading *loading, const struct extracted *header, 
 		*tsc = header->time & TSC_MASK;
 		return 0;
 	case ALIGN_MONOTONIC:
-		*tsc = tsc_of_monotonic(bundle, header->time);
+		*tsc = bundle_tsc_of_monotonic(bundle, header->time);
 		return 0;
 	case ALIGN_PERF:
 		*tsc = tsc_from_ns(&bundle->conversion, header->time);

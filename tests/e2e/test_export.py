@@ -102,13 +102,21 @@ class TraceCmd(Exporter):
 
     def test_calls_signals_and_times(self):
         self.record(program("flow.c"), "signals", options=["--timing"])
+        # A monotonic clock that ran twice as fast as the TSC says.
+        path = self.folder / "bundle/ptscope.json"
+        description = json.loads(path.read_text())
+        rate = description["tscPerfZeroConversion"]
+        description["anchors"] = [{"tsc": ticks, "wallNs": 1, "monotonicNs":
+                                   2 * ticks * rate["timeMult"] >> rate["timeShift"]}
+                                  for ticks in (0, 1 << 56)]
+        path.write_text(json.dumps(description))
         lines = self.check(self.export("trace-cmd"))
         self.assertRegex(str(lines), "signal: SIG")
         start, end = (record["timeNs"] for record in self.records("--function=main")
                       if record["type"] in ("call", "return"))
         ours = [int(line[3].replace(".", "")) for line in lines
                 if re.search(r" main(\(\)| \*/)", line[4])]
-        self.assertEqual(ours[1] - ours[0], end - start)
+        self.assertAlmostEqual(ours[1] - ours[0], 2 * (end - start), delta=4)
         self.assertRegex(checked(tool("trace-cmd"), "dump", "--summary", "--options", "-i",
                                  self.folder / "trace-cmd"), r'(?s)7\s+\[Version\].*"mono" \[clock')
 
