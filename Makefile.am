@@ -385,6 +385,7 @@ EXTRA_DIST = dev .ci/run .clang-format .clang-tidy .flake8 \
 	tests/programs/busy_server.c \
 	tests/programs/changes.c \
 	tests/programs/debuggee.c \
+	tests/programs/endings.c \
 	tests/programs/expansions.c \
 	tests/programs/failures.c \
 	tests/programs/family.c \

@@ -93,9 +93,10 @@ struct thread {
 	bool in_syscall;     /* stopped between a call's entry and its return */
 	bool in_signal_stop; /* the only kind of stop from which ptrace delivers a signal */
 	bool job_stopped;
-	bool job_stop_put_off; /* until a queued trap has been dealt with */
+	bool job_stop_put_off; /* until a queued trap or a call of ours has been dealt with */
 	bool vfork_pending;
 	bool exiting; /* it is at its last stop */
+	bool parting; /* it is about to be let go, and is not resumed */
 	bool vfork_child_untraced;
 	enum restart_kind restarted_with;
 

@@ -12,7 +12,8 @@ void thread_resume(struct thread *thread, const struct resume *resume)
 {
 	assert(thread->state == THREAD_STOPPED);
 	thread->resume = *resume;
-	thread_proceed(thread);
+	if (!thread->parting)
+		thread_proceed(thread);
 }
 
 static struct restart plain_restart(const struct thread *thread)
@@ -43,7 +44,7 @@ void thread_proceed(struct thread *thread)
 	if (hook)
 		hook->restart(hook, thread, &restart);
 	if (restart.kind == RESTART_HOLD) {
-		assert(!thread->stop_wanted && !thread->deliver);
+		assert(!thread->stop_wanted);
 		return;
 	}
 	watchpoints_load(thread);
@@ -102,6 +103,20 @@ void thread_give_signal(struct thread *thread, int signal)
 	thread_return_signal(thread, &info);
 }
 
+bool signal_is_fault(const siginfo_t *info)
+{
+	switch (info->si_signo) {
+	case SIGBUS:
+		return info->si_code > 0 && info->si_code != BUS_MCEERR_AO;
+	case SIGSEGV:
+	case SIGILL:
+	case SIGFPE:
+		return info->si_code > 0;
+	default:
+		return false;
+	}
+}
+
 bool thread_step_is_over(struct thread *thread)
 {
 	const struct resume *resume = &thread->resume;
@@ -146,5 +161,7 @@ int thread_settle(struct thread *thread)
 	ptrace_call(PTRACE_INTERRUPT, thread->tid, 0, 0);
 	ptrace_call(PTRACE_CONT, thread->tid, 0, 0);
 	status = thread_await_stop(thread);
+	/* Job control may have stopped the process meanwhile. */
+	thread->job_stop_put_off |= status >= 0 && WSTOPSIG(status) != SIGTRAP;
 	return status < 0 ? status : 0;
 }

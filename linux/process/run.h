@@ -25,6 +25,9 @@ void thread_give_signal(struct thread *thread, int signal);
 /* Make a signal that was taken from @thread pending again. Its delivery raises no event. */
 void thread_return_signal(struct thread *thread, const siginfo_t *info);
 
+/* True for what the processor raises at an instruction that it cannot complete. */
+bool signal_is_fault(const siginfo_t *info);
+
 /* True if the stopped @thread was told to step and has left its range. */
 bool thread_step_is_over(struct thread *thread);
 

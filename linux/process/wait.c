@@ -8,6 +8,7 @@
 
 #include "linux/process/memory.h"
 #include "linux/process/process.h"
+#include "linux/process/procfs.h"
 #include "linux/process/registers.h"
 #include "linux/process/retry.h"
 #include "linux/process/run.h"
@@ -48,26 +49,44 @@ static bool is_lodger(const struct thread *thread)
 	return thread->group != thread->process->pid;
 }
 
-/* It has outlived the process's image, or left it. */
+static void on_stop(struct thread *thread, int wait_status);
+
+/* It has outlived the process's image. Only at a stop can an engine make it native. */
 static void release_lodger(struct thread *thread)
 {
 	pid_t tid = thread->tid;
+	int signal;
 
-	ptrace_call(PTRACE_INTERRUPT, tid, 0, 0);
-	report_vanished(thread, 0);
-	/* If it is running, this fails, and take_status() tries again at its next stop. */
-	ptrace_call(PTRACE_DETACH, tid, 0, 0);
+	thread->parting = true;
+	thread_interrupt(thread);
+	while (thread->state == THREAD_RUNNING) {
+		int status = thread_await_stop(&(struct thread){ .tid = tid });
+
+		if (status < 0 || status >> 16 == PTRACE_EVENT_EXEC)
+			break;
+		on_stop(thread, status);
+	}
+	signal = thread->deliver;
+	report_thread_exit(thread, 0);
+	watchpoints_disable(tid);
+	/* If it is in vfork, this fails, and take_status() tries again at its next stop. */
+	ptrace_call(PTRACE_DETACH, tid, 0, (uintptr_t)signal);
 }
 
 /* All threads but @survivor have gone with the process's image. */
 static void clear_out(struct process *process, const struct thread *survivor, int wait_status)
 {
 	strays_release_orphans(process);
-	LIST_EACH_SAFE(thread, &process->threads, link) {
+	/* A lodger may make another as it stops. */
+	while (process->thread_count > (survivor ? 1 : 0)) {
+		struct thread *thread = TAILQ_FIRST(&process->threads);
+
+		if (thread == survivor)
+			thread = TAILQ_NEXT(thread, link);
 		if (is_lodger(thread)) {
 			breakpoint_remove_all(process->memory);
 			release_lodger(thread);
-		} else if (thread != survivor) {
+		} else {
 			report_vanished(thread, wait_status);
 		}
 	}
@@ -199,6 +218,20 @@ static bool is_nudge(const struct thread *thread, const siginfo_t *info)
 	       info->si_code >= POLL_IN && info->si_code <= POLL_HUP;
 }
 
+static bool is_blocked(const struct thread *thread, int signal)
+{
+	uint64_t mask = 0;
+
+	ptrace_call(PTRACE_GETSIGMASK, thread->tid, sizeof(mask), (uintptr_t)&mask);
+	return mask & signal_bit(signal);
+}
+
+/* A fault's signal is never blocked, unlike a copy that the program has queued. */
+static bool is_due_fault(const struct thread *thread, const siginfo_t *info)
+{
+	return signal_is_fault(info) && !is_blocked(thread, info->si_signo);
+}
+
 /* An interrupt is reported ahead of a trap that the last instruction has already raised. */
 static bool trap_is_queued(struct thread *thread)
 {
@@ -211,7 +244,8 @@ static bool trap_is_queued(struct thread *thread)
 		return false;
 	for (; syscall(SYS_ptrace, PTRACE_PEEKSIGINFO, thread->tid, &which, &info) == 1;
 	     which.off++)
-		if ((info.si_signo == SIGTRAP && info.si_code > 0) || is_nudge(thread, &info))
+		if ((info.si_signo == SIGTRAP && info.si_code > 0) || is_nudge(thread, &info) ||
+		    (thread->hook_state && is_due_fault(thread, &info)))
 			return true;
 	return false;
 }
@@ -365,6 +399,25 @@ static bool is_wanted(struct thread *thread, const struct event *event)
 	}
 }
 
+/* The kernel takes such a copy off the queue ahead of a trap, even though it is blocked. */
+static bool has_overtaken_trap(struct thread *thread, int wait_status)
+{
+	int signal = WSTOPSIG(wait_status);
+
+	return !(wait_status >> 16) &&
+	       (signal == SIGSYS ||
+	        signal_is_fault(&(siginfo_t){ .si_signo = signal, .si_code = SI_KERNEL })) &&
+	       is_blocked(thread, signal) && trap_is_queued(thread);
+}
+
+/* The trap is reported before anything runs. A blocked @signal goes back to the queue. */
+static void go_on_to_trap(struct thread *thread, int signal)
+{
+	thread_set_state(thread, THREAD_RUNNING);
+	ptrace_call(thread->restarted_with == RESTART_STEP ? PTRACE_SINGLESTEP : PTRACE_CONT,
+	            thread->tid, 0, (uintptr_t)signal);
+}
+
 static void on_stop(struct thread *thread, int wait_status)
 {
 	const struct target_observer *observer = &thread->process->target->observer;
@@ -378,12 +431,12 @@ static void on_stop(struct thread *thread, int wait_status)
 		return;
 	}
 	if (wait_status >> 16 == PTRACE_EVENT_STOP && trap_is_queued(thread)) {
-		/* The trap is reported before anything runs. */
 		thread->job_stop_put_off |= WSTOPSIG(wait_status) != SIGTRAP;
-		thread_set_state(thread, THREAD_RUNNING);
-		ptrace_call(thread->restarted_with == RESTART_STEP ? PTRACE_SINGLESTEP
-		                                                   : PTRACE_CONT,
-		            thread->tid, 0, 0);
+		go_on_to_trap(thread, 0);
+		return;
+	}
+	if (has_overtaken_trap(thread, wait_status)) {
+		go_on_to_trap(thread, WSTOPSIG(wait_status));
 		return;
 	}
 	if (!classify(thread, wait_status, &event) || (hook && hook->event(hook, thread, &event)) ||

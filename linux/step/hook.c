@@ -90,7 +90,7 @@ static bool must_wait(struct stepper *stepper, struct walker *walker)
 	bool may_go = walker->insn.kind != INSN_KERNEL_ENTRY || !stepper->shortcut ||
 	              stepper->shortcut->before_call(walker);
 
-	if (walker->thread->stop_wanted || walker->thread->deliver)
+	if (walker->thread->stop_wanted || (may_go && walker->thread->deliver))
 		return false;
 	if (!may_go || !walker_has_room(stepper, walker))
 		return true;
@@ -98,38 +98,60 @@ static bool must_wait(struct stepper *stepper, struct walker *walker)
 	       !take_turn(stepper, walker);
 }
 
-static bool handler_would_run(const struct thread *thread, int signal)
+static enum restart_kind hold(struct stepper *stepper, struct walker *walker)
 {
+	walker->waiting = true;
+	TAILQ_INSERT_TAIL(&stepper->waiting, walker, link);
+	return RESTART_HOLD;
+}
+
+enum outcome {
+	OUTCOME_OTHER,
+	OUTCOME_HANDLER,
+	OUTCOME_CORE,
+};
+
+static enum outcome outcome_of(const struct thread *thread, int signal)
+{
+	const uint64_t dumping = signal_bit(SIGQUIT) | signal_bit(SIGILL) | signal_bit(SIGTRAP) |
+	                         signal_bit(SIGABRT) | signal_bit(SIGBUS) | signal_bit(SIGFPE) |
+	                         signal_bit(SIGSEGV) | signal_bit(SIGXCPU) | signal_bit(SIGXFSZ) |
+	                         signal_bit(SIGSYS);
 	struct proc_status status;
 
-	return signal && proc_status(thread->tid, &status) == 0 &&
-	       status.caught & ~status.blocked & signal_bit(signal);
+	if (!signal || proc_status(thread->tid, &status) < 0 ||
+	    (status.blocked | status.ignored) & signal_bit(signal))
+		return OUTCOME_OTHER;
+	if (status.caught & signal_bit(signal))
+		return OUTCOME_HANDLER;
+	return dumping & signal_bit(signal) ? OUTCOME_CORE : OUTCOME_OTHER;
 }
 
 static enum restart_kind aim(struct stepper *stepper, struct walker *walker, int signal)
 {
 	struct thread *thread = walker->thread;
+	enum outcome outcome = outcome_of(thread, signal);
 	enum restart_kind kind;
 
 	walker->aim = AIM_NOTHING;
 	walker->insn = (struct insn){ .ip = thread_pc(thread) };
-	if (handler_would_run(thread, signal)) {
+	if (outcome == OUTCOME_HANDLER) {
 		/* The kernel builds the frame and stops before the handler, with no trap. */
 		disguise_before_handler(&walker->disguise, thread, signal);
 		walker->aim = AIM_HANDLER;
 		return RESTART_STEP;
 	}
+	if (outcome == OUTCOME_CORE && stepper->shortcut &&
+	    !stepper->shortcut->before_dump(walker) && !thread->stop_wanted)
+		return hold(stepper, walker);
 	/* A call that starts over is still the same call, and is in the trace already. */
 	if (regs_will_restart(thread_regs(thread)))
 		return RESTART_SYSCALL;
 	if (!signal && stepper->shortcut && stepper->shortcut->take(walker, &kind))
 		return kind;
 	walker->insn = walker_fetch(stepper, walker, walker->insn.ip);
-	if (must_wait(stepper, walker)) {
-		walker->waiting = true;
-		TAILQ_INSERT_TAIL(&stepper->waiting, walker, link);
-		return RESTART_HOLD;
-	}
+	if (must_wait(stepper, walker))
+		return hold(stepper, walker);
 	if (walker->insn.kind != INSN_KERNEL_ENTRY) {
 		disguise_put_on(&walker->disguise, thread, 1);
 		walker->aim = AIM_STEP;

@@ -60,6 +60,8 @@ struct shortcut {
 	bool (*take)(struct walker *walker, enum restart_kind *kind);
 	/* It is about to make a system call instead. False if it must wait for stepper_wake(). */
 	bool (*before_call)(struct walker *walker);
+	/* The same, for a signal that dumps core, and so shows every thread's registers. */
+	bool (*before_dump)(struct walker *walker);
 
 	/* The rest are called only for a walker with a runner. */
 

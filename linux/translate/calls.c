@@ -106,10 +106,9 @@ static bool displaces(const struct arena *arena, const struct user_regs_struct *
 
 bool calls_prepare(struct walker *walker)
 {
-	struct runner *runner = runner_of(walker);
 	struct thread *thread = walker->thread;
 	const struct user_regs_struct *regs = thread_regs(thread);
-	struct space *space = runner->space;
+	struct space *space = runner_of(walker)->space;
 
 	if (!regs || walker->insn.quirk != QUIRK_NONE)
 		return true;
@@ -121,10 +120,7 @@ bool calls_prepare(struct walker *walker)
 	}
 	if (!displaces(&space->arena, regs))
 		return true;
-	if (!space->mover)
-		space->mover = runner;
-	runner->must_step = true;
-	if (!space_empty(space))
+	if (!runner_bar(walker))
 		return false;
 	space_unmap(space, thread);
 	return true;

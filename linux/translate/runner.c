@@ -79,14 +79,33 @@ bool runner_defer(struct walker *walker, const struct act *act)
 	return true;
 }
 
+bool runner_bar(struct walker *walker)
+{
+	struct runner *runner = runner_of(walker);
+
+	runner->space->barring_count += !runner->bars;
+	runner->bars = true;
+	return space_empty(runner->space);
+}
+
+void runner_unbar(struct runner *runner)
+{
+	runner->space->barring_count -= runner->bars;
+	runner->bars = false;
+}
+
 static void count_out(struct runner *runner)
 {
 	struct space *space = runner->space;
-	struct thread *mover = space->mover ? space->mover->walker->thread : NULL;
+	const struct runner *other;
 
-	if (--space->inside_count == 0 && mover && mover->state == THREAD_HELD &&
-	    space->mover->walker->waiting && !mover->process->dying)
-		thread_proceed(mover);
+	if (--space->inside_count || !space->barring_count)
+		return;
+	/* One of them may dump core. */
+	runner_save_regs(runner);
+	TAILQ_FOREACH(other, &space->runners, link)
+		if (other->bars && other->walker->waiting)
+			stepper_wake(other->stepper);
 }
 
 static void salvage(struct runner *runner)
@@ -147,8 +166,7 @@ void runner_drop(struct walker *walker)
 	struct runner *runner = walker->runner;
 	struct space *space = runner->space;
 
-	if (space->mover == runner)
-		space->mover = NULL;
+	runner_unbar(runner);
 	if (runner->inside)
 		runner_leave(runner);
 	runner_save_regs(runner);
@@ -214,7 +232,7 @@ static void enter(struct runner *runner, uint64_t entry)
 	regs.r11 = log_hand_over(log, walker->disguise.delayed ? log->end.sequence + 1
 	                                                       : sequence_limit(runner));
 	regs.gs_base = log->piece.address;
-	regs.rip = entry;
+	regs.rip = runner->entry = entry;
 	regs.eflags &= ~TRAP_FLAG;
 	thread_set_regs(thread, &regs);
 	runner->regs_unsaved = false;
@@ -228,10 +246,8 @@ static bool may_enter(struct runner *runner)
 	struct thread *thread = walker->thread;
 	struct space *space = runner->space;
 
-	if (space->mover == runner)
-		space->mover = NULL;
 	if (thread->stop_wanted || walker->disguise.own_flag || thread_is_32_bit(thread) ||
-	    thread->regs.eflags & ALIGNMENT_CHECK || space->mover ||
+	    thread->regs.eflags & ALIGNMENT_CHECK || space->barring_count ||
 	    !walker_has_room(runner->stepper, walker) || (space->emptying && !space_empty(space)))
 		return false;
 	return space_prepare(space, thread) && find_log(runner) && thread_regs(thread);

@@ -7,6 +7,7 @@
 
 #include "linux/process/lifecycle.h"
 #include "linux/process/registers.h"
+#include "linux/process/run.h"
 #include "linux/step/step.h"
 #include "linux/translate/translator.h"
 #include "support/file.h"
@@ -35,18 +36,16 @@ static void on_restart(struct run_hook *hook, struct thread *thread, struct rest
 		restart->kind = RESTART_SYSCALL;
 }
 
-static bool is_fault(const siginfo_t *info)
+/* Crash handlers queue a fault's signal again. That arrives after a system call, or before the
+ * thread has run at all.
+ */
+static bool has_faulted(const struct runner *runner)
 {
-	switch (info->si_signo) {
-	case SIGBUS:
-		return info->si_code > 0 && info->si_code != BUS_MCEERR_AO;
-	case SIGSEGV:
-	case SIGILL:
-	case SIGFPE:
-		return info->si_code > 0;
-	default:
-		return false;
-	}
+	struct thread *thread = runner->walker->thread;
+	const struct user_regs_struct *regs = thread_regs(thread);
+
+	return signal_is_fault(&thread->siginfo) && regs && (int)regs->orig_rax < 0 &&
+	       regs->rip != runner->entry;
 }
 
 /* True if the stop is the cache's own affair. */
@@ -54,14 +53,14 @@ static bool come_out(struct runner *runner, const struct event *event)
 {
 	struct thread *thread = runner->walker->thread;
 	bool signalled = event->kind == EVENT_SIGNAL;
+	bool faulted = signalled && has_faulted(runner);
 	unsigned flags = runner_leave(runner);
 
 	if (signalled && event->program_trap)
 		return true;
 	/* Run natively, the instruction does it again, and the kernel reports the true addresses.
 	 */
-	if ((signalled && is_fault(&thread->siginfo)) ||
-	    (event->kind == EVENT_WATCHPOINT && flags & POINT_UNDONE)) {
+	if (faulted || (event->kind == EVENT_WATCHPOINT && flags & POINT_UNDONE)) {
 		runner->must_step = true;
 		return true;
 	}
@@ -85,6 +84,8 @@ static bool on_event(struct run_hook *hook, struct thread *thread, struct event 
 	if (runner) {
 		runner->must_step = false;
 		runner->astray &= event->kind != EVENT_SYSCALL_ENTRY;
+		if (!thread->in_syscall)
+			runner_unbar(runner);
 	}
 	swallowed = stepper_event(hook, thread, event);
 	if (event->kind == EVENT_SYSCALL_ENTRY && thread_regs(thread))
@@ -105,6 +106,7 @@ static void catch_up(struct walker *walker)
 static const struct shortcut shortcut = {
 	.take = runner_take,
 	.before_call = calls_prepare,
+	.before_dump = runner_bar,
 	.defer = runner_defer,
 	.catch_up = catch_up,
 	.set_aside = runner_set_aside,

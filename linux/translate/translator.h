@@ -34,10 +34,12 @@ struct runner {
 	enum filter filter;
 
 	bool inside;
+	uint64_t entry;    /* where it last went in */
 	uint64_t gs_base;  /* the program's own, while it is inside */
 	bool regs_unsaved; /* the thread's cached registers are native, and the kernel's are not */
 	bool must_step;    /* until its next stop */
 	bool astray;       /* it runs unrecorded until its next system call */
+	bool bars;         /* no thread may enter until its system call or its signal is over */
 	enum gate wanted;  /* for the code at which it next enters */
 
 	uint32_t pending; /* the last record that was read, if its fragment's exit is not known yet
@@ -62,7 +64,7 @@ struct space {
 	bool complained;      /* of a thread's log */
 	bool dispatches;      /* the program has system calls judged by their address */
 	bool emptying;        /* the cache is reset once every thread has left it */
-	struct runner *mover; /* the arena stays unmapped until its system call is over */
+	size_t barring_count; /* of runners */
 };
 
 static inline struct space *space_of(const struct stepper *stepper)
@@ -96,6 +98,12 @@ void runner_drop(struct walker *walker);
 /* See struct shortcut. */
 bool runner_take(struct walker *walker, enum restart_kind *kind);
 bool runner_defer(struct walker *walker, const struct act *act);
+
+/* Empty the cache, and keep every thread out until runner_unbar(). False if some have yet to
+ * leave: the last one wakes the walker.
+ */
+bool runner_bar(struct walker *walker);
+void runner_unbar(struct runner *runner);
 
 /* Make the stopped thread native. Returns the flags of the point at which it was. */
 unsigned runner_leave(struct runner *runner);

@@ -1,5 +1,7 @@
 """The translator is exact, and neither the program nor the debugger can tell that it is there."""
 import os
+import re
+import resource
 import shutil
 import signal
 from pathlib import Path
@@ -10,9 +12,9 @@ from harness import (BUILD, DYNAMIC, PIE, PTSCOPE, PTSTUB, ROOT, STATIC, Case, a
 
 EXPANSIONS = """red_zone flags relative branches page_ends faults overflow segment_gs remapping
     syscall_registers next_instruction""".split()
-HAZARDS = """all_blocked fast_timer nested_handlers restarts sleeper_left_alone per_cpu_counter
-    kernel_code seccomp short_threads forks spawns displacing small_address_space descriptors
-    hardened undumpable""".split()
+HAZARDS = """all_blocked fast_timer nested_handlers queued_faults restarts sleeper_left_alone
+    per_cpu_counter kernel_code seccomp short_threads forks spawns displacing displacing_at_once
+    small_address_space descriptors hardened undumpable""".split()
 # Data that is reached by a 32-bit address, from nearby, or from afar; and code that may change.
 LAYOUTS = (["-static"], ["-static-pie"], ["-static", "-Wl,-Ttext-segment=0x10000000000"],
            ["-static", "-Wl,-N,--no-warn-rwx-segments"])
@@ -116,6 +118,29 @@ class Invisible(Translated):
         result = run(*inside, PTSCOPE, "run", "--engine=translate", "--", program("hazards.c"),
                      "descriptors", cwd=self.folder)
         self.assertEqual((result.returncode, result.stderr), (0, ""))
+
+    def test_a_core_file_has_every_thread_at_its_own_code(self):
+        if not re.fullmatch(r"core[^/]*", Path("/proc/sys/kernel/core_pattern").read_text()):
+            self.skipTest("kernel.core_pattern sends core files elsewhere")
+        if resource.getrlimit(resource.RLIMIT_CORE)[1] != resource.RLIM_INFINITY:
+            self.skipTest("ulimit -c has a hard limit")
+        executable = program("endings.c")
+        result = run("sh", "-c", 'ulimit -c unlimited; exec "$@"', "-", PTSCOPE, "run",
+                     "--engine=translate", "--", executable, "crash", cwd=self.folder)
+        self.assertEqual(result.returncode, 128 + signal.SIGSEGV, result.stderr)
+        core, = self.folder.glob("core*")
+        transcript = self.gdb(f"core-file {core}", "thread apply all info symbol $pc",
+                              executable=executable)
+        self.assertCountEqual(re.findall(r"^(\w+)(?: \+ \d+)? in section", transcript, re.M),
+                              ["crash", "spin", "syscall"], transcript)
+
+    def test_a_clone_that_shares_memory_outlives_the_program(self):
+        for engine in ("translate", "step"):
+            for scene in ("exit_first", "exec_first"):
+                with self.subTest(engine=engine, scene=scene):
+                    result = self.ptscope("run", f"--engine={engine}", "--", program("endings.c"),
+                                          scene)
+                    self.assertEqual((result.returncode, result.stdout), (0, "alive\n" * 2))
 
     def test_a_full_cache_is_emptied(self):
         stub = self.stub("--engine=translate", "--debug", "--record", ":0", program("hazards.c"),

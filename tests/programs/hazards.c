@@ -134,6 +134,27 @@ static void nested_handlers(void)
 	CHECK(backtrace(frames, 8) > 2 && (char *)frames[1] < etext);
 }
 
+static void queue_fault(void)
+{
+	siginfo_t info = { .si_signo = SIGSEGV, .si_code = SEGV_MAPERR };
+
+	syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SIGSEGV, &info);
+}
+
+/* As crash handlers do. The second signal is blocked until this returns. */
+static void on_fault_queue_it_again(int signal)
+{
+	if (++signals == 1)
+		queue_fault();
+}
+
+static void queued_faults(void)
+{
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = on_fault_queue_it_again }, NULL);
+	queue_fault();
+	CHECK(signals == 2);
+}
+
 static void restarts(void)
 {
 	struct timespec left = { 0 };
@@ -357,6 +378,25 @@ static void displacing(void)
 	beside_a_thread(map_over_the_cache);
 }
 
+static void *keep_limit(void *unused)
+{
+	struct rlimit limit;
+
+	for (int i = 0; i < 10; i++)
+		CHECK(getrlimit(RLIMIT_AS, &limit) == 0 && setrlimit(RLIMIT_AS, &limit) == 0);
+	return NULL;
+}
+
+static void set_limits(void)
+{
+	in_threads(4, keep_limit);
+}
+
+static void displacing_at_once(void)
+{
+	beside_a_thread(set_limits);
+}
+
 /* More code than the cache that a small address space gets. */
 static void run_much_code(void)
 {
@@ -418,6 +458,7 @@ int main(int count, char **arguments)
 		SCENE(all_blocked),
 		SCENE(fast_timer),
 		SCENE(nested_handlers),
+		SCENE(queued_faults),
 		SCENE(restarts),
 		SCENE(sleeper_left_alone),
 		SCENE(per_cpu_counter),
@@ -427,6 +468,7 @@ int main(int count, char **arguments)
 		SCENE(forks),
 		SCENE(spawns),
 		SCENE(displacing),
+		SCENE(displacing_at_once),
 		SCENE(small_address_space),
 		SCENE(descriptors),
 		SCENE(hardened),
