@@ -35,6 +35,9 @@ class Relay:
             client, stub = self.listener.accept()[0], socket.socket()
             if self.rate:
                 stub.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, SMALL_BUFFER)
+            if self.cuts:
+                # A reset discards what is still queued, although it has been counted.
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SMALL_BUFFER // 4)
             self.connections.append((client, stub))
             stub.connect(("127.0.0.1", self.target))
             for source, sink in ((client, stub), (stub, client)):

@@ -10,13 +10,27 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#define FUNCTIONS(X)                                                                        \
-	X(probe)                                                                            \
-	X(leaf) X(even) X(odd) X(state_a) X(state_b) X(relay) X(dive) X(guarded) X(nest)    \
-		X(on_signal) X(yield) X(producer) X(consumer) X(deeper) X(rare) X(lopsided) \
-			X(compare)
-#define DECLARE(name) static volatile long name##_calls;
-#define PRINT(name) printf(#name " %ld\n", name##_calls);
+#define FUNCTIONS(X)  \
+	X(probe);     \
+	X(leaf);      \
+	X(even);      \
+	X(odd);       \
+	X(state_a);   \
+	X(state_b);   \
+	X(relay);     \
+	X(dive);      \
+	X(guarded);   \
+	X(nest);      \
+	X(on_signal); \
+	X(yield);     \
+	X(producer);  \
+	X(consumer);  \
+	X(deeper);    \
+	X(rare);      \
+	X(lopsided);  \
+	X(compare);
+#define DECLARE(name) static volatile long name##_calls
+#define PRINT(name) printf(#name " %ld\n", name##_calls)
 #define COUNT(name) (name##_calls = name##_calls + 1)
 #ifdef __clang__
 #define WHOLE extern "C" __attribute__((noinline))
