@@ -13,10 +13,13 @@
 #include "linux/process/retry.h"
 #include "linux/process/run.h"
 #include "linux/process/strays.h"
+#include "trace/clock.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
-/* How many statuses one poll takes, so that busy threads cannot starve the connections. */
-#define POLL_BATCH 64
+/* How long one poll goes on, so that busy threads cannot starve the connections. A count would not
+ * do: one stop can mean encoding a whole log.
+ */
+#define POLL_NS (2 * NS_PER_MS)
 
 static pid_t event_message(pid_t tid)
 {
@@ -493,9 +496,11 @@ static bool take_expected(struct target *target)
 
 bool target_poll(struct target *target, pid_t hint)
 {
+	uint64_t deadline = monotonic_now() + POLL_NS;
+
 	if (hint > 0)
 		take_status(target, hint);
-	for (int round = 0; round < POLL_BATCH; round++)
+	while (monotonic_now() < deadline)
 		if (!take_expected(target) && !take_status(target, -1))
 			return false;
 	return true;
