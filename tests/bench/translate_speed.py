@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Times the whole of ptscope run beside a native run and Valgrind's empty tool."""
 import random
-import resource
 import shutil
 import statistics
 import subprocess
@@ -19,13 +18,13 @@ PYTHON = """
 def collatz(n):
     return 1 if n == 1 else 1 + collatz(n // 2 if n % 2 == 0 else 3 * n + 1)
 words = {}
-for i in range(1, 110000):
+for i in range(1, 70000):
     words.setdefault(str(collatz(i)), []).append(f"{i:x}")
 print(sorted((len(v), k) for k, v in words.items())[-1])
 """
 PERL = """
 my %seen;
-for my $i (1 .. 1500000) {
+for my $i (1 .. 1100000) {
     my $text = sprintf "%d-%x", $i * 7919 % 10007, $i;
     $seen{$1}++ if $text =~ /^(\\d+)-[0-9a-f]*$/;
 }
@@ -33,7 +32,7 @@ print scalar(keys %seen), "\\n";
 """
 SQL = """
 create table t(a integer primary key, b, c);
-with recursive n(i) as (select 1 union all select i + 1 from n where i < 700000)
+with recursive n(i) as (select 1 union all select i + 1 from n where i < 400000)
   insert into t select i, i * 7919 % 10007, printf('%x', i * 31) from n;
 create index tb on t(b, c);
 select count(*), max(x) from (select b, group_concat(c) x from t group by b);
@@ -52,7 +51,7 @@ def make_text(path, size):
 
 
 def workloads(folder):
-    text, short = make_text(folder / "text", 12 << 20), make_text(folder / "short", 3 << 20)
+    text, short = make_text(folder / "text", 12 << 20), make_text(folder / "short", 1 << 20)
     sources = "".join(f'#include "{name}"\n' for name in (
         "stub/control.c", "linux/process/wait.c", "packets/json.c", "stub/options.c"))
     (folder / "unit.i").write_text(checked(tool("gcc"), "-D_GNU_SOURCE", '-DPACKAGE_VERSION=""',
@@ -70,15 +69,13 @@ def workloads(folder):
 
 
 def seconds(command, folder):
-    """The least of several runs, by the wall clock or else by the processor's."""
+    """The least of several runs."""
     times = []
     for _ in range(REPEATS):
-        start, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
+        start = time.monotonic()
         subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True,
                        env=ENVIRONMENT, cwd=folder)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        times.append(sum(after[:2]) - sum(before[:2]) if "--cpu" in sys.argv
-                     else time.monotonic() - start)
+        times.append(time.monotonic() - start)
         shutil.rmtree(folder / "bundle", ignore_errors=True)
     return min(times)
 
@@ -87,8 +84,7 @@ def compare(name, command, folder):
     native = seconds(command, folder)
     traced = seconds([PTSCOPE, "run", "--engine=translate", "--keep=always", "-o", "bundle", "--",
                       *command], folder)
-    peer = native if "--alone" in sys.argv else seconds(
-        [tool("valgrind"), "-q", "--tool=none", *command], folder)
+    peer = seconds([tool("valgrind"), "-q", "--tool=none", *command], folder)
     print(f"{name:16}{native:8.3f} s{traced:8.3f} s{traced / native:7.2f}x"
           f"{peer:8.3f} s{peer / native:7.2f}x", flush=True)
     return native, traced, peer
