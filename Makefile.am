@@ -271,8 +271,10 @@ libclient_a_SOURCES = \
 	client/symbols/debug_file.c client/symbols/debug_file.h \
 	client/symbols/demangle.c \
 	client/symbols/elf_file.c client/symbols/elf_file.h \
+	client/symbols/elf_symbols.c client/symbols/elf_symbols.h \
 	client/symbols/functions.c client/symbols/functions.h \
 	client/symbols/lines.c client/symbols/lines.h \
+	client/symbols/runtime.c client/symbols/runtime.h \
 	client/symbols/source_text.c client/symbols/source_text.h \
 	client/symbols/symbols.c client/symbols/symbols.h \
 	client/symbols/syscalls.c client/symbols/syscalls.h \

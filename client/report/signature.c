@@ -1,49 +1,24 @@
 #include "client/report/signature.h"
 
-#include <fnmatch.h>
-
 #include "client/calls/ending.h"
+#include "client/symbols/runtime.h"
 #include "support/text.h"
 
 #define TAIL_SIZE (4 * MIB)
 
-static bool matches_any(const char *text, const char *const *patterns)
-{
-	for (; *patterns; patterns++)
-		if (fnmatch(*patterns, text, 0) == 0)
-			return true;
-	return false;
-}
-
 /* The innermost function that is the program's own, and not just its way of dying. */
 static struct function *culprit(const struct frames *frames)
 {
-	static const char *const dying[] = {
-		"abort",
-		"raise",
-		"gsignal",
-		"__assert*",
-		"__*_chk_fail",
-		"__chk_fail",
-		"__fortify_fail",
-		"malloc_printerr",
-		"__cxa_*throw",
-		"std::__throw_*",
-		"std::terminate()",
-		"core::panicking::*",
-		"std::panicking::begin_panic*",
-		NULL,
-	};
-	static const char *const runtime[] = { "libc.so*",  "libstdc++.so*", "libgcc_s.so*",
-		                               "ld-linux*", "?vdso?",        "?unknown?",
-		                               NULL };
+	static const char dying[] =
+		"abort raise gsignal __assert* __*_chk_fail __chk_fail __fortify_fail "
+		"malloc_printerr __cxa_*throw std::__throw_* std::terminate() core::panicking::* "
+		"std::panicking::begin_panic*";
 	size_t depth = 1;
 
 	while (depth < frames->count &&
-	       !matches_any(function_name(frames->items[depth].function), dying))
+	       !fits_any(function_name(frames->items[depth].function), dying))
 		depth++;
-	while (depth > 1 && (frames->items[depth - 1].function->role == ROLE_STUB ||
-	                     matches_any(frames->items[depth - 1].function->binary->name, runtime)))
+	while (depth > 1 && function_is_runtime(frames->items[depth - 1].function))
 		depth--;
 	return frames->items[depth - 1].function;
 }

@@ -1,18 +1,15 @@
 #include "client/story/spot.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
+#include "client/symbols/elf_symbols.h"
 #include "client/symbols/lines.h"
+#include "client/symbols/runtime.h"
 #include "support/text.h"
 
 #define BRIEF_NAME 48
 #define LONGEST_NAME 100
 
-static const char runtime_modules[] =
-	"libc.so* libc-2.* libm.so* libpthread* libdl.so* librt.so* ld-linux* ld-2.* ld-musl* "
-	"libstdc++.so* libc++.so* libc++abi.so* libgcc_s.so* libunwind.so* libstd-*.so "
-	"lib[atl]san.so* libubsan.so* libclang_rt.* ?vdso? ?unknown?";
 static const char runtime_files[] =
 	"/usr/include/* /usr/lib/gcc/* /usr/lib/llvm* */include/c++/* /rustc/* /rust/deps/* "
 	"*/rustlib/src/* */src/runtime/* */src/internal/* */src/sync/* */libsanitizer/* "
@@ -24,24 +21,9 @@ static const char runtime_symbols[] =
 	"_ZN*__?san* _ZN11__sanitizer* runtime.*";
 static const char runtime_names[] = "std::* core::* alloc::* <std::* <core::* <alloc::* __rustc::*";
 
-static bool fits(const char *text, const char *patterns)
-{
-	while (*patterns) {
-		size_t size = strcspn(patterns, " ");
-		char *pattern = xasprintf("%.*s", (int)size, patterns);
-		bool found = fnmatch(pattern, text, 0) == 0;
-
-		free(pattern);
-		if (found)
-			return true;
-		patterns += size + !!patterns[size];
-	}
-	return false;
-}
-
 bool spot_is(const struct spot *spot, const char *patterns)
 {
-	return fits(spot->function, patterns);
+	return fits_any(spot->function, patterns);
 }
 
 void spots_free(struct spots *spots)
@@ -63,8 +45,8 @@ static bool is_own_without_lines(const struct spots *spots, struct function *fun
 	struct binary *binary = function->binary;
 	GElf_Shdr header;
 
-	if (function->symbol && (fits(function->symbol, runtime_symbols) ||
-	                         fits(function_name(function), runtime_names)))
+	if (function->symbol && (fits_any(function->symbol, runtime_symbols) ||
+	                         fits_any(function_name(function), runtime_names)))
 		return false;
 	/* In a stripped file, only the start-up code lacks unwinding information. */
 	if (function->role == ROLE_ORIGIN ||
@@ -78,7 +60,7 @@ static struct spot *make_spot(struct spots *spots, const struct place *place, ui
 {
 	struct function *function = place->function->whole;
 	/* The runtime's lines would be slow to read, and are folded away. */
-	bool runtime = function->role == ROLE_STUB || fits(function->binary->name, runtime_modules);
+	bool runtime = function_is_runtime(function);
 	const struct source *source = runtime ? NULL : place_source(place);
 	struct spot *first = NULL, **link = &first;
 
@@ -94,7 +76,7 @@ static struct spot *make_spot(struct spots *spots, const struct place *place, ui
 		spot->offset = place->address;
 		spot->container = function;
 		spot->own = !runtime &&
-		            (source && source->file ? !fits(source->file, runtime_files)
+		            (source && source->file ? !fits_any(source->file, runtime_files)
 		                                    : is_own_without_lines(spots, function));
 		spot->key = text_hash(spot->function, strlen(spot->function)) +
 		            (spot->file ? spot->line : address);
@@ -203,30 +185,19 @@ void spot_describe(const struct spot *spot, struct buf *out)
 
 static bool add_object(Elf *elf, uint64_t address, struct buf *out)
 {
-	for (Elf_Scn *table = NULL; elf && (table = elf_nextscn(elf, table));) {
-		GElf_Shdr header;
-		GElf_Sym entry;
-		Elf_Data *data;
+	for (struct elf_symbols walk = { .elf = elf }; elf_symbols_next(&walk);) {
+		uint64_t offset = address - walk.entry.st_value;
+		char *name;
 
-		if (!gelf_getshdr(table, &header) ||
-		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+		if (GELF_ST_TYPE(walk.entry.st_info) != STT_OBJECT ||
+		    offset >= walk.entry.st_size || !walk.name)
 			continue;
-		data = elf_getdata(table, NULL);
-		for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
-			const char *symbol;
-			char *name;
-
-			if (GELF_ST_TYPE(entry.st_info) != STT_OBJECT ||
-			    address - entry.st_value >= entry.st_size ||
-			    !(symbol = elf_strptr(elf, header.sh_link, entry.st_name)))
-				continue;
-			name = demangle(symbol);
-			add_brief_name(out, name);
-			if (address != entry.st_value)
-				buf_printf(out, "+0x%" PRIx64, address - entry.st_value);
-			free(name);
-			return true;
-		}
+		name = demangle(walk.name);
+		add_brief_name(out, name);
+		if (offset)
+			buf_printf(out, "+0x%" PRIx64, offset);
+		free(name);
+		return true;
 	}
 	return false;
 }

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
+#include "client/symbols/elf_symbols.h"
 #include "support/text.h"
 
 #define PLT_ALIGNMENT 8
@@ -53,21 +54,13 @@ static void add_symbol(Elf *elf, const GElf_Sym *entry, const char *name, uint32
 
 static void read_tables(Elf *elf, struct candidates *list)
 {
-	for (Elf_Scn *table = NULL; elf && (table = elf_nextscn(elf, table));) {
-		uint32_t source = 0;
-		GElf_Shdr header;
-		GElf_Sym entry;
-		Elf_Data *data;
+	uint32_t source = 0;
 
-		if (!gelf_getshdr(table, &header) ||
-		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
-			continue;
-		data = elf_getdata(table, NULL);
-		for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
-			source += GELF_ST_TYPE(entry.st_info) == STT_FILE;
-			add_symbol(elf, &entry, elf_strptr(elf, header.sh_link, entry.st_name),
-			           source, list);
-		}
+	for (struct elf_symbols walk = { .elf = elf }; elf_symbols_next(&walk);) {
+		if (walk.taken == 1)
+			source = 0;
+		source += GELF_ST_TYPE(walk.entry.st_info) == STT_FILE;
+		add_symbol(elf, &walk.entry, walk.name, source, list);
 	}
 }
 
