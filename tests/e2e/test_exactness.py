@@ -137,6 +137,9 @@ class InPtscope(Case):
 
 
 class InPtscopeStepped(InPtscope):
+    # Slow, and about bundles rather than engines.
+    test_a_moved_bundle_loads_in_lldb_without_the_program = None
+
     def record(self, *command, options=(), **more):
         return super().record(*command, options=("--engine=step", *options), **more)
 

@@ -6,12 +6,13 @@ from harness import BUILD, ENVIRONMENT, ROOT, Case, checked
 
 class Tarball(Case):
     def install(self, name, *options):
-        build = self.folder / name
-        build.mkdir()
+        """All in one build folder, so that nothing is compiled twice."""
+        build, prefix = self.folder / "build", self.folder / name
+        build.mkdir(exist_ok=True)
         source, = self.folder.glob("ptstub-*/")
-        checked(source / "configure", f"--prefix={build}/prefix", "CFLAGS=-O0", *options, cwd=build)
+        checked(source / "configure", f"--prefix={prefix}", "CFLAGS=-O0", *options, cwd=build)
         checked("make", "install", cwd=build)
-        return build / "prefix"
+        return prefix
 
     def test_it_installs_and_works_from_any_folder(self):
         checked("make", "distdir", f"distdir={self.folder}/ptstub-dist", cwd=BUILD)

@@ -45,18 +45,31 @@ class StoryCase(Case):
         self.assertEqual(result.returncode, status, result.stderr)
         return result.stderr
 
+    @staticmethod
+    def await_spinning(pid):
+        """Until it has used so much more user time that its "ready" is out of a story's sight."""
+        def ticks():
+            return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11])
+
+        start = ticks()
+        while ticks() < start + 3:
+            os.sched_yield()
+
     def cancel(self, *command, options=(), blocked=0):
-        """End it once it is ready and that many of its threads wait on a futex."""
+        """End it once it is ready, and that many of its threads wait on a futex or else it spins.
+        """
         wrapper = self.spawn(*self.command(*command, options=options))
         self.assertEqual(read_line(wrapper.stdout), "ready\n")
         pid = wrapper.pid
-        while blocked and (children := Path(f"/proc/{pid}/task/{pid}/children").read_text()):
+        while children := Path(f"/proc/{pid}/task/{pid}/children").read_text():
             pid = int(children.split()[0])
         # The first futex of each is the barrier's, which is not a wait for the value 2.
         while blocked > sum(bool(re.match(rf"{FUTEX} \S+ 0x80 0x2 ", path.read_text())) and
                             ") S " in path.with_name("stat").read_text()
                             for path in Path(f"/proc/{pid}/task").glob("*/syscall")):
             self.assertIsNone(wrapper.poll())
+        if not blocked:
+            self.await_spinning(pid)
         wrapper.terminate()
         text = wrapper.stderr.read().decode()
         self.assertEqual(wrapper.wait(PATIENCE), 128 + signal.SIGTERM, text)
@@ -286,6 +299,7 @@ class Trees(StoryCase):
         # A stub that ends lets its program run on.
         self.addCleanup(os.kill, stub.inferior, signal.SIGKILL)
         self.assertEqual(read_line(stub.stdout), "ready\n")
+        self.await_spinning(stub.inferior)
         for number in range(8):
             self.bundle = self.folder / f"pull-{number}"
             text = self.ptscope("pull", "-o", self.bundle, f":{stub.port}").stderr
